@@ -14,6 +14,8 @@ namespace base {
 
 class BiasedLock {
  public:
+  BiasedLock();
+
   class [[nodiscard]] Guard {
    public:
     explicit Guard(BiasedLock& lock) : lock_(lock), biased_(lock.try_enter_biased()) {
@@ -40,7 +42,7 @@ class BiasedLock {
     if (favourite_.load(std::memory_order_relaxed) != __builtin_thread_pointer()) return false;
     favourite_inside_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);  // membarrier makes this a full fence.
-    if (biased_.load(std::memory_order_relaxed)) [[likely]]
+    if (biased_.load(std::memory_order_acquire)) [[likely]]
       return true;
     leave_biased();
     return false;
