@@ -1,0 +1,31 @@
+/* What this library can do, for programs that ask the preprocessor. The macros for alternate paths,
+ * fast memory regions, device memory, special QPs and local MADs are absent, since those calls are.
+ */
+#ifndef VAPI_COMPAT_VAPI_FEATURES_H
+#define VAPI_COMPAT_VAPI_FEATURES_H
+
+#define VAPI_FEATURE_ETIMEOUT
+#define VAPI_FEATURE_RESIZE_CQ
+#define VAPI_FEATURE_RESOURCE_TRACKING
+#define VAPI_FEATURE_SMR_VALIDATION
+#define VAPI_FEATURE_ALT_RETRY_OBSOLETE
+#define VAPI_FEATURE_DESTR_QP_FAIL_IF_MCG
+#define VAPI_FEATURE_SRQ
+#define VAPI_FEATURE_MODIFY_SRQ
+#define VAPI_FEATURE_CQE_WITH_QP
+#define EVAPI_FEATURE_DP_HNDL_CHK
+#define EVAPI_FEATURE_INLINE_SR
+#define EVAPI_FEATURE_CQBLK
+#define EVAPI_FEATURE_PEEK_CQ
+#define EVAPI_FEATURE_REQ_NCOMP_NOTIF
+#define EVAPI_FEATURE_ALLOC_PD_AV
+#define EVAPI_FEATURE_OPEN_CLOSE_HCA
+#define EVAPI_FEATURE_ASYNC_EVENTH
+#define EVAPI_FEATURE_USER_PROFILE
+#define EVAPI_FEATURE_VENDOR_ERR_SYNDROME
+#define EVAPI_FEATURE_FORK_SUPPORT
+#define BUG_FIX_FM12831
+#define BUG_FIX_FM12549
+#define BUG_FIX_FM16939
+
+#endif
