@@ -26,7 +26,7 @@ typedef enum { mtl_log_trace = 0, mtl_log_debug = 1, mtl_log_error = 2 } mtl_log
 
 /* Writes "layer(sev): " and the message to standard error, if that type and severity are enabled.
  * The variable MTL_LOG enables them, with words such as "error:1234", "debug:1", "trace:12",
- * "LAYER_error:1" and "file:PATH". */
+ * "LAYER_error:1" and "file:PATH". A type with no severities enables them all. */
 void mtl_log(const char* layer, mtl_log_types log_type, char sev, const char* fmt, ...);
 
 /* Applies words like those of MTL_LOG to one layer, or to all if layer is null. */
