@@ -16,6 +16,8 @@ _PRODUCT = ["-fPIC", "-fno-semantic-interposition"] + select({
 # Optimising test code costs more time than it saves.
 _TEST = ["-O0", "-U_FORTIFY_SOURCE"]
 
+_LINK = ["-fno-lto", "-pthread"]
+
 MODELS = ["mlx5", "mlx5-roce", "mlx4", "irdma-roce"]
 DEVICES = ["softhca"] + MODELS + ["rxe"]
 
@@ -35,12 +37,12 @@ def vapi_library(name, srcs = [], copts = [], testonly = False, **kwargs):
     )
 
 def vapi_binary(name, srcs = [], copts = [], linkopts = [], testonly = False, **kwargs):
-    """A cc_binary with the settings of vapi_library."""
+    """A cc_binary with the settings of vapi_library. Installed, it finds the libraries in ../lib."""
     cc_binary(
         name = name,
         srcs = srcs,
         copts = _copts(srcs, testonly, copts),
-        linkopts = ["-fno-lto", "-pthread"] + linkopts,
+        linkopts = _LINK + ["-Wl,-rpath,$$ORIGIN/../lib"] + linkopts,
         testonly = testonly,
         **kwargs
     )
@@ -79,7 +81,7 @@ def vapi_test(name, srcs, deps = [], copts = [], linkopts = [], main = True, siz
         name = name,
         srcs = srcs,
         copts = _copts(srcs, True, copts),
-        linkopts = ["-fno-lto", "-pthread"] + linkopts,
+        linkopts = _LINK + linkopts,
         linkstatic = True,
         size = size,
         deps = deps + _gtest(main),

@@ -8,18 +8,19 @@ def _pkg_config(ctx, *arguments):
         fail("pkg-config {}: {}".format(" ".join(arguments), result.stderr))
     return result.stdout
 
-def _words(text):
-    return [word for word in text.strip().split(" ") if word]
+def _linkopts(ctx, module):
+    flags = [flag for flag in _pkg_config(ctx, "--libs", module).strip().split(" ") if flag]
+
+    # Abseil's sonames change with each release, so the shipped tools carry what they use of it.
+    flags = ["-l:lib{}.a".format(flag[2:]) if flag.startswith("-labsl_") else flag for flag in flags]
+    return ["-Wl,--as-needed", "-Wl,--start-group"] + flags + ["-Wl,--end-group"]
 
 def _system_libraries_impl(ctx):
     installed = [line.split(" ")[0] for line in _pkg_config(ctx, "--list-all").splitlines()]
     rules = ['package(default_visibility = ["//visibility:public"])']
     for module in sorted(installed):
         if module in _PKG_CONFIG_MODULES or module.startswith("absl_"):
-            rules.append("cc_library(name = {}, linkopts = {})".format(
-                repr(module),
-                ["-Wl,--as-needed"] + _words(_pkg_config(ctx, "--libs", module)),
-            ))
+            rules.append("cc_library(name = {}, linkopts = {})".format(repr(module), _linkopts(ctx, module)))
     ctx.file("BUILD", "\n".join(rules) + "\n")
 
 _system_libraries = repository_rule(_system_libraries_impl, configure = True)
