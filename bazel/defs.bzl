@@ -54,6 +54,7 @@ def vapi_shared_library(name, version_script, deps, linkopts = [], **kwargs):
     """
     cc_binary(
         name = name,
+        features = ["-supports_start_end_lib"],  # Only gold has it.
         linkshared = True,
         linkopts = [
             # Bazel's default linker, gold, exports parts of std::string despite the script.
