@@ -135,6 +135,42 @@ Destination Hca::destination(Address peer) {
   return {handle, peer.qp};
 }
 
+VAPI_ret_t Hca::try_qp(VAPI_qp_init_attr_t request) {
+  VAPI_qp_hndl_t handle;
+  VAPI_qp_prop_t granted;
+  const VAPI_ret_t result = VAPI_create_qp(hca, &request, &handle, &granted);
+  if (result == VAPI_OK) must(VAPI_destroy_qp(hca, handle));
+  return result;
+}
+
+VAPI_ret_t Hca::try_qp(const QpShape& shape) {
+  const Cq cq = create_cq();
+  return try_qp(qp_request(shape, cq, cq));
+}
+
+VAPI_ret_t Hca::try_region(VAPI_mr_t request) {
+  VAPI_mr_hndl_t handle;
+  VAPI_mr_t reply;
+  const VAPI_ret_t result = VAPI_register_mr(hca, &request, &handle, &reply);
+  if (result == VAPI_OK) must(VAPI_deregister_mr(hca, handle));
+  return result;
+}
+
+bool Hca::refuses_uc() {
+  if (device_has_uc()) return false;
+  EXPECT_RET(try_qp(QpShape{.transport = VAPI_TS_UC}), VAPI_EINVAL_SERVICE_TYPE);
+  return true;
+}
+
+bool Hca::refuses_srq() {
+  if (device_has_srq()) return false;
+  VAPI_srq_attr_t request{pd, 16, 1, 0};
+  VAPI_srq_hndl_t handle;
+  EXPECT_RET(VAPI_create_srq(hca, &request, &handle, &request), VAPI_ENOSYS);
+  EXPECT_EQ(limits.max_num_srq, 0U);
+  return true;
+}
+
 EVAPI_compl_handler_hndl_t Hca::set_handler(const Cq& cq, VAPI_completion_event_handler_t handler,
                                             void* data) {
   EVAPI_compl_handler_hndl_t handle;

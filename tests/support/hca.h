@@ -75,6 +75,15 @@ class Hca {
   std::pair<Qp, Qp> connected_pair(const QpShape& first, const QpShape& second);
   Destination destination(Address peer);
 
+  // The result of trying to create such a QP or region.
+  VAPI_ret_t try_qp(VAPI_qp_init_attr_t request);
+  VAPI_ret_t try_qp(const QpShape& shape);
+  VAPI_ret_t try_region(VAPI_mr_t request);
+
+  // Whether the device lacks the feature. If so, they check that asking for it is an error.
+  bool refuses_uc();
+  bool refuses_srq();
+
   // The handlers are cleared before anything that was made earlier is destroyed.
   EVAPI_compl_handler_hndl_t set_handler(const Cq& cq, VAPI_completion_event_handler_t handler,
                                          void* data = nullptr);

@@ -24,6 +24,14 @@ Descriptor common_descriptor(Request& request, VAPI_wr_opcode_t opcode) {
   return descriptor;
 }
 
+template <typename Request>
+auto descriptors_of(std::vector<Request>& requests) {
+  std::vector<decltype(requests[0].descriptor())> descriptors;
+  descriptors.reserve(requests.size() + 1);  // An empty list has an address too.
+  for (Request& request : requests) descriptors.push_back(request.descriptor());
+  return descriptors;
+}
+
 std::string describe(VAPI_wr_id_t id, VAPI_wc_status_t status) {
   return "id " + std::to_string(id) + " with " + VAPI_wc_status_sym(status);
 }
@@ -152,6 +160,13 @@ Transition transition(VAPI_ts_type_t transport, VAPI_qp_state_t state, Address p
   return step;
 }
 
+Transition draining() {
+  Transition step = transition(VAPI_TS_RC, VAPI_SQD);
+  step.attr.en_sqd_asyn_notif = 1;
+  step.mask |= QP_ATTR_EN_SQD_ASYN_NOTIF;
+  return step;
+}
+
 VAPI_ret_t Qp::modify(Transition step) const {
   VAPI_qp_cap_t ignored;
   return VAPI_modify_qp(hca, handle, &step.attr, &step.mask, &ignored);
@@ -185,6 +200,22 @@ VAPI_ret_t Qp::send_inline(Send request) const {
 VAPI_ret_t Qp::receive(Receive request) const {
   VAPI_rr_desc_t descriptor = request.descriptor();
   return VAPI_post_rr(hca, handle, &descriptor);
+}
+
+VAPI_ret_t Qp::send_list(std::vector<Send> requests) const {
+  return EVAPI_post_sr_list(hca, handle, requests.size(), descriptors_of(requests).data());
+}
+
+VAPI_ret_t Qp::receive_list(std::vector<Receive> requests) const {
+  return EVAPI_post_rr_list(hca, handle, requests.size(), descriptors_of(requests).data());
+}
+
+VAPI_wc_desc_t deliver(const Qp& from, const Qp& to, const Send& send, const Entries& into,
+                       std::source_location at) {
+  must(to.receive({.id = send.id, .entries = into}), at);
+  must(from.send(send), at);
+  from.send_cq.expect(send.id, VAPI_SUCCESS, at);
+  return to.receive_cq.expect(send.id, VAPI_SUCCESS, at);
 }
 
 VAPI_ret_t Srq::receive(Receive request) const {

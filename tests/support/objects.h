@@ -112,6 +112,9 @@ struct Transition {
 // A send waits for a receive for ever, and for a silent peer for about half a second.
 Transition transition(VAPI_ts_type_t transport, VAPI_qp_state_t state, Address peer = {});
 
+// The step into SQD that asks for VAPI_SEND_QUEUE_DRAINED.
+Transition draining();
+
 struct Qp {
   VAPI_hca_hndl_t hca;
   VAPI_qp_hndl_t handle;
@@ -130,8 +133,15 @@ struct Qp {
 
   VAPI_ret_t send(Send request = {}) const;
   VAPI_ret_t send_inline(Send request) const;
+  VAPI_ret_t send_list(std::vector<Send> requests) const;
   VAPI_ret_t receive(Receive request = {}) const;
+  VAPI_ret_t receive_list(std::vector<Receive> requests) const;
 };
+
+// Sends one message into a new receive, takes both completions and returns the receiver's.
+VAPI_wc_desc_t deliver(const Qp& from, const Qp& to, const Send& send = {},
+                       const Entries& into = {},
+                       std::source_location at = std::source_location::current());
 
 struct Srq {
   VAPI_hca_hndl_t hca;
