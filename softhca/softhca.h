@@ -19,6 +19,7 @@ inline constexpr char kDeviceName[] = "softhca0";
 
 // The one device. It lives as long as the process, and asking for it opens nothing.
 ibv_device* device();
+__be64 device_guid();
 
 ibv_context* open_device(ibv_device* device);
 int close_device(ibv_context* context);
@@ -53,6 +54,7 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask);
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr);
 int query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode opcode, uint32_t flags);
 int destroy_qp(ibv_qp* qp);
+ibv_qp_ex* qp_to_qp_ex(ibv_qp* qp);
 
 ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr);
 int destroy_ah(ibv_ah* ah);

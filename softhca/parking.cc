@@ -1,0 +1,64 @@
+#include "softhca/parking.h"
+
+#include <sys/stat.h>
+
+#include <chrono>
+#include <new>
+#include <thread>
+
+#include "softhca/softhca.h"
+
+namespace softhca {
+namespace {
+
+// A thread that wakes writes to this while pages are on the move, so it shares a page with nothing.
+struct alignas(4096) Lot {
+  std::mutex gate;
+  unsigned parked = 0;
+  unsigned most_parked = 0;
+};
+constinit Lot lot;
+
+class Parked {
+ public:
+  Parked() {
+    const std::lock_guard lock(lot.gate);
+    lot.most_parked = std::max(lot.most_parked, ++lot.parked);
+  }
+  Parked(const Parked&) = delete;
+  Parked& operator=(const Parked&) = delete;
+  ~Parked() {
+    const std::lock_guard lock(lot.gate);
+    --lot.parked;
+  }
+};
+
+// The directory has a link for each thread, besides "." and "..".
+nlink_t other_threads() {
+  struct stat tasks {};
+  return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink - 3 : ~nlink_t{0};
+}
+
+}  // namespace
+
+int idle_poll(pollfd* fds, nfds_t count, const timespec* timeout) {
+  const Parked parked;
+  return ppoll(fds, count, timeout, nullptr);
+}
+
+Solitude::Solitude() : gate_(lot.gate, std::defer_lock) {
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    gate_.lock();
+    const nlink_t others = other_threads();
+    if (others == lot.parked) return;
+    // Threads that have been here before are probably on their way back.
+    const bool worth_waiting = others <= lot.most_parked;
+    gate_.unlock();
+    if (!worth_waiting) return;
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+}
+
+void forget_parked_threads() { new (&lot) Lot; }
+
+}  // namespace softhca

@@ -1,0 +1,80 @@
+// The owner's side of a QP's receive queue or of an SRQ.
+#pragma once
+
+#include <vector>
+
+#include "base/biased_lock.h"
+#include "softhca/completion_ring.h"
+#include "softhca/context.h"
+#include "softhca/receive_ring.h"
+
+namespace softhca {
+
+class ReceiveQueue {
+ public:
+  ReceiveQueue(Pd& pd, uint32_t depth, uint32_t max_sge, bool has_many_senders);
+
+  uint32_t depth() const { return depth_; }
+  uint32_t max_sge() const { return max_sge_; }
+  ReceiveRing& ring() const { return ring_; }
+  Arena::Block& block() { return block_; }
+
+  int post(ibv_recv_wr* request, ibv_recv_wr** bad_request);
+
+  // Frees a request's place and gives its id. False if the completion is not for that request.
+  bool retire(uint32_t index, uint32_t check, uint64_t& wr_id) {
+    const base::BiasedLock::Guard guard(lock_);
+    if (index >= records_.size() || records_[index].check != check) [[unlikely]]
+      return false;
+    wr_id = release(index);
+    return true;
+  }
+
+  // Takes back all requests, oldest first. Senders must be shut out and their completions settled.
+  template <typename Report>
+  void flush(Report report) {
+    const base::BiasedLock::Guard guard(lock_);
+    ring_.flushed = posted_;
+    while (outstanding_ != 0) report(release(ring_.entry(posted_ - outstanding_).record));
+  }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  // Reused newest first, so that there are only as many as have been outstanding at once.
+  struct Record {
+    uint64_t wr_id;
+    uint32_t check;  // kNone while free.
+    uint32_t next_free;
+  };
+
+  int append(const ibv_recv_wr& request);
+  bool add_record();
+  uint64_t release(uint32_t index) {
+    Record& record = records_[index];
+    record.check = kNone;
+    record.next_free = std::exchange(first_free_, index);
+    --outstanding_;
+    return record.wr_id;
+  }
+
+  const uint32_t depth_;
+  const uint32_t max_sge_;
+  const bool empty_entry_is_huge_;
+  Arena::Block block_;
+  ReceiveRing& ring_;
+
+  base::BiasedLock lock_;
+  uint64_t posted_ = 0;
+  uint32_t outstanding_ = 0;
+  uint32_t first_free_ = kNone;
+  std::vector<Record> records_;
+};
+
+// What a queue that asks for `wanted` requests gets.
+inline uint32_t granted_depth(uint32_t wanted, uint32_t limit) {
+  require(wanted <= limit);
+  return std::min(std::bit_ceil(wanted), limit);
+}
+
+}  // namespace softhca
