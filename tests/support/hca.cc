@@ -105,6 +105,10 @@ Qp Hca::create_qp(const QpShape& shape) {
   const u_int32_t receives = shape.srq ? shape.srq->granted.max_outs_wr : shape.receive_depth;
   const Cq send_cq = shape.cq ? *shape.cq : create_cq(std::max(shape.send_depth, 64U));
   const Cq receive_cq = shape.cq ? *shape.cq : create_cq(std::max(receives, 64U));
+  return create_qp(shape, send_cq, receive_cq);
+}
+
+Qp Hca::create_qp(const QpShape& shape, const Cq& send_cq, const Cq& receive_cq) {
   VAPI_qp_init_attr_t request = qp_request(shape, send_cq, receive_cq);
   VAPI_qp_hndl_t handle;
   auto granted = junk<VAPI_qp_prop_t>();

@@ -69,6 +69,7 @@ class Hca {
   Cq create_cq(VAPI_cqe_num_t size = 64);
   Srq create_srq(u_int32_t depth, u_int32_t entries = 1);
   Qp create_qp(const QpShape& shape = {});
+  Qp create_qp(const QpShape& shape, const Cq& send_cq, const Cq& receive_cq);
   std::pair<Qp, Qp> connected_pair(const QpShape& shape = {}) {
     return connected_pair(shape, shape);
   }
