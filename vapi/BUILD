@@ -1,0 +1,24 @@
+load("//bazel:defs.bzl", "vapi_library")
+
+vapi_library(
+    name = "entry_points",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["*_test.cc"],
+    ),
+    visibility = [
+        "//osm_test:__subpackages__",
+        "//packaging:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base",
+        "//vapi/include",
+        "//vapi/names",
+        "//verbs_backend",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,113 @@
+#include "verbs_backend/device.h"
+
+#include <netinet/ip.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace verbs_backend {
+namespace {
+
+// Each entry is pinned memory on a NIC, twice over with its room in a CQ.
+constexpr int kDeepestReceiveQueue = 32768;
+
+std::unique_ptr<Port> open_port(const PortChoice& choice) {
+  std::unique_ptr<Port> port;
+  if (Port::open(choice, port) != PortError::kNone) throw Failure(ENXIO, nullptr);
+  return port;
+}
+
+template <typename T>
+Owned<T> own(T* object, int (*destroy)(T*), const char* action) {
+  if (object == nullptr) throw Failure::from_errno(action);
+  return {object, {destroy}};
+}
+
+ibv_gid mapped_gid(std::uint32_t ipv4_address) {
+  ibv_gid gid{};
+  gid.raw[10] = gid.raw[11] = 0xFF;
+  std::memcpy(&gid.raw[12], &ipv4_address, sizeof ipv4_address);
+  return gid;
+}
+
+}  // namespace
+
+Device::Device(const PortChoice& choice)
+    : port_(open_port(choice)),
+      completion_events_(api(), context()),
+      async_events_(api(), context(), port_->number()),
+      helper_(api().idle_poll) {}
+
+void Device::stop_threads() {
+  completion_events_.thread().stop();
+  async_events_.thread().stop();
+  helper_.stop();
+}
+
+bool Device::is_in_handler() {
+  return completion_events_.thread().is_current() || async_events_.thread().is_current();
+}
+
+Owned<ibv_pd> Device::allocate_pd() const {
+  errno = 0;
+  return own(api().alloc_pd(context()), api().dealloc_pd, "ibv_alloc_pd");
+}
+
+Owned<ibv_mr> Device::register_memory(ibv_pd* pd, void* address, std::size_t size,
+                                      std::uint64_t start, unsigned access) const {
+  errno = 0;
+  return own(api().reg_mr_iova2(pd, address, size, start, access), api().dereg_mr, "ibv_reg_mr");
+}
+
+Owned<ibv_mw> Device::allocate_window(ibv_pd* pd) const {
+  errno = 0;
+  return own(ibv_alloc_mw(pd, IBV_MW_TYPE_1), ibv_dealloc_mw, "ibv_alloc_mw");
+}
+
+Owned<ibv_ah> Device::create_address(ibv_pd* pd, ibv_ah_attr address) const {
+  complete_address(address);
+  errno = 0;
+  return own(api().create_ah(pd, &address), api().destroy_ah, "ibv_create_ah");
+}
+
+void Device::complete_address(ibv_ah_attr& address) const {
+  address.port_num = port_->number();
+  if (port_->complete_address(address) != PortError::kNone) throw Failure(EHOSTUNREACH, nullptr);
+}
+
+std::uint16_t Device::identify_sender(const ibv_wc& completion, void* grh) const {
+  const std::uint16_t lid = port_->sender_lid(completion, grh);
+  if (!port_->is_ethernet() || grh == nullptr) return lid;
+
+  iphdr ip;
+  std::memcpy(&ip, static_cast<char*>(grh) + kGrhSize - sizeof ip, sizeof ip);
+  if (ip.version != IPVERSION || ip.ihl != sizeof ip / 4 || ip.protocol != IPPROTO_UDP) return lid;
+  constexpr std::uint8_t kTransportHeader = 0x1B;
+  const ibv_grh header{htonl(6U << 28 | ip.tos << 20),
+                       htons(ntohs(ip.tot_len) - sizeof ip),
+                       kTransportHeader,
+                       ip.ttl,
+                       mapped_gid(ip.saddr),
+                       mapped_gid(ip.daddr)};
+  std::memcpy(grh, &header, sizeof header);
+  return lid;
+}
+
+std::uint32_t Device::max_list_entries() const {
+  return std::min<std::uint32_t>(attributes().max_sge, kMaxListEntries);
+}
+
+std::uint32_t Device::receive_depth(std::uint32_t wanted, int device_limit) const {
+  const int deepest = std::min({device_limit, attributes().max_cqe / 2 + 1, kDeepestReceiveQueue});
+  return std::clamp<std::uint32_t>(wanted, 1, deepest);
+}
+
+// ConnectX to ConnectX-3, which the mlx4 driver serves.
+bool Device::fails_empty_reads() const {
+  constexpr std::uint32_t kMellanox = 0x02C9;
+  const std::uint32_t part = attributes().vendor_part_id;
+  return attributes().vendor_id == kMellanox &&
+         ((part >= 0x1002 && part <= 0x1010) || (part >= 0x6340 && part <= 0x6778));
+}
+
+}  // namespace verbs_backend

@@ -1,0 +1,141 @@
+// Receive queues: a queue pair's own, and the shared kind.
+//
+// Verbs has no unsignalled receive, so those complete like any other and are then hidden.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+
+#include "base/biased_lock.h"
+#include "verbs_backend/device.h"
+#include "verbs_backend/work_queue.h"
+
+namespace verbs_backend {
+
+class CompletionQueue;
+class QueuePair;
+
+// A list with no empty entry.
+using ScatterList = std::span<const ibv_sge>;
+
+// What the two kinds have in common.
+class BasicReceiveQueue : public WorkQueue {
+ protected:
+  using WorkQueue::WorkQueue;
+  ~BasicReceiveQueue() = default;
+
+  static Summary summarize(std::uint64_t id, std::uint32_t operation, std::uint32_t flags,
+                           ScatterList list) {
+    return {id, operation, flags, {!list.empty() && list[0].length >= kGrhSize ? list[0].addr : 0}};
+  }
+  Posted post_copy(const Summary& summary, ScatterList list);
+  virtual int post_to_device(ibv_recv_wr& wr) = 0;
+
+ private:
+  int submit(Deferred& deferred, std::uint64_t wr_id) final;
+  void make_empty(Deferred& deferred) final { deferred.receive.num_sge = 0; }
+};
+
+class ReceiveQueue final : public BasicReceiveQueue {
+ public:
+  ReceiveQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape);
+
+  [[gnu::always_inline]] Posted post(std::uint64_t id, ScatterList list, bool signalled) {
+    const std::uint32_t flags = signalled ? IBV_SEND_SIGNALED : 0;
+    if (!has_fast_room() || operation_ != kReceive || (!signalled && !count_hidden())) [[unlikely]]
+      return post_carefully(id, list, flags);
+
+    ibv_recv_wr wr{record_submitted({id, kReceive, flags, {}}).wr_id(), nullptr,
+                   const_cast<ibv_sge*>(list.data()), static_cast<int>(list.size())};
+    if (post_to_device(wr) != 0) [[unlikely]]
+      return retract(wr.wr_id);
+    return Posted::kYes;
+  }
+
+  void reap() override;
+
+  // Whether unsignalled receives were posted since the last `reap`. This needs no lock.
+  bool is_due() const { return until_reap_.load(std::memory_order_relaxed) != kReapInterval; }
+
+ private:
+  // Only for programs that seldom send: reaping after a send keeps it off the critical path.
+  static constexpr std::int32_t kReapInterval = 128;
+
+  bool count_hidden() {
+    const std::int32_t left = until_reap_.load(std::memory_order_relaxed) - 1;
+    until_reap_.store(left, std::memory_order_relaxed);
+    return left > 0;
+  }
+  Posted post_carefully(std::uint64_t id, ScatterList list, std::uint32_t flags);
+  int post_to_device(ibv_recv_wr& wr) override {
+    ibv_recv_wr* refused;
+    return ibv_post_recv(qp_, &wr, &refused);
+  }
+  bool allows_fast_path() const override;
+  void on_submitted(std::uint32_t count) override;
+  void on_error_completion() override;
+  void on_late_refusal() override;
+
+  ibv_qp* const qp_;
+  const std::uint32_t operation_;
+  std::atomic<std::int32_t> until_reap_ = kReapInterval;
+  QueuePair& owner_;
+  CompletionQueue& cq_;
+};
+
+// Its lock is taken after any CQ's. `post` and `make_room` need it; the other methods take it.
+class SharedReceiveQueue final : private Task, public BasicReceiveQueue {
+ public:
+  // `tag` names the queue in asynchronous events. Throws Failure.
+  static std::unique_ptr<SharedReceiveQueue> create(Device& device, ibv_pd* pd,
+                                                    base::BiasedLock& lock, std::uint32_t depth,
+                                                    std::uint32_t entries, std::uint64_t tag);
+  ~SharedReceiveQueue();
+
+  Posted post(std::uint64_t id, ScatterList list) {
+    return post_copy(summarize(id, kReceive, IBV_SEND_SIGNALED, list), list);
+  }
+
+  // Asks for one event when fewer than `limit` receives are left. 0 takes the request back.
+  void set_limit(std::uint32_t limit);
+  std::uint32_t limit();
+
+  ibv_srq* verbs() const { return srq_.get(); }
+  std::uint32_t device_depth() const { return device_depth_; }
+
+  // Called for each queue pair that takes its receives from here.
+  void attach(CompletionQueue& cq, const ibv_qp& qp);
+  void detach(CompletionQueue& cq, std::uint32_t qp_number);
+
+  bool complete(Request& request, const ibv_wc& completion) override;
+  void release(Request& request) override;
+  void reap() override {}  // Every slot is freed by a poll of the program's.
+
+ private:
+  SharedReceiveQueue(Device& device, Owned<ibv_srq> srq, base::BiasedLock& lock, const Shape& shape,
+                     std::unique_ptr<Pool<Request>> records, std::uint64_t tag);
+
+  Progress advance() override;
+  int post_to_device(ibv_recv_wr& wr) override;
+  void on_submitted(std::uint32_t) override {}
+  void on_error_completion() override {}
+  void on_late_refusal() override {}
+
+  Device& device_;
+  const Owned<ibv_srq> srq_;
+  base::BiasedLock& lock_;
+  const std::unique_ptr<Pool<Request>> own_records_;
+  const std::uint32_t device_depth_;
+  const std::uint64_t tag_;
+  std::uint32_t software_limit_ = 0;  // The device cannot count what waits in software.
+  std::set<std::uint32_t> datagram_qps_;
+  std::map<CompletionQueue*, std::uint32_t> cqs_;  // Guarded by `Helper::pause`.
+};
+
+}  // namespace verbs_backend

@@ -1,0 +1,137 @@
+// The record kept for each posted request, and the allocation-free containers that hold records.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace verbs_backend {
+
+class WorkQueue;
+struct Deferred;
+
+// Operations beyond `ibv_wr_opcode`.
+inline constexpr std::uint32_t kReceive = 128;
+inline constexpr std::uint32_t kDatagramReceive = 129;
+
+inline constexpr std::uint32_t kGrhSize = sizeof(ibv_grh);
+
+// What the program asked for. A device does not repeat all of it in a completion.
+struct Summary {
+  std::uint64_t id;
+  std::uint32_t operation;
+  std::uint32_t flags;  // `ibv_send_flags`, for receives too.
+  union {
+    std::uint64_t length;       // Of a send.
+    std::uint64_t grh_address;  // Of a receive: 0 unless its first buffer can hold a whole GRH.
+  };
+
+  bool is_receive() const { return operation >= kReceive; }
+  bool is_signalled() const { return (flags & IBV_SEND_SIGNALED) != 0; }
+};
+
+// The `wr_id` that the device sees is the address of one of these.
+struct Request {
+  Request* next;
+  WorkQueue* queue;
+  Summary summary;
+  Deferred* deferred;  // While it waits for the device.
+
+  // While its completion waits for the program.
+  ibv_wc completion;
+  std::uint32_t slots_released;
+
+  static Request& of(const ibv_wc& completion) {
+    return *reinterpret_cast<Request*>(completion.wr_id);
+  }
+  std::uint64_t wr_id() const { return reinterpret_cast<std::uint64_t>(this); }
+};
+
+// A first-in, first-out list linked through `T::next`.
+template <typename T>
+class Fifo {
+ public:
+  Fifo() = default;
+  Fifo(const Fifo&) = delete;
+  Fifo& operator=(const Fifo&) = delete;
+
+  bool empty() const { return head_ == nullptr; }
+  T* front() const { return head_; }
+
+  void push(T& item) {
+    item.next = nullptr;
+    *end_ = &item;
+    end_ = &item.next;
+  }
+
+  T& pop() {
+    T& item = *head_;
+    head_ = item.next;
+    if (head_ == nullptr) end_ = &head_;
+    return item;
+  }
+
+  // Offers each item in turn to `take`, which returns true if it has taken the item for itself.
+  template <typename Take>
+  void extract(Take take) {
+    T* item = head_;
+    head_ = nullptr;
+    end_ = &head_;
+    while (item != nullptr) {
+      T* const next = item->next;
+      if (!take(*item)) push(*item);
+      item = next;
+    }
+  }
+
+ private:
+  T* head_ = nullptr;
+  T** end_ = &head_;
+};
+
+// Recycles objects linked through `T::next`, each followed by `extra` bytes. It grows to the most
+// that were ever in use at once, and runs no destructors.
+template <typename T>
+class Pool {
+ public:
+  explicit Pool(std::size_t extra = 0)
+      : stride_((sizeof(T) + extra + alignof(T) - 1) / alignof(T) * alignof(T)) {}
+
+  bool empty() const { return free_ == nullptr; }
+
+  // Makes sure of `count` calls of `take`. Throws std::bad_alloc.
+  void reserve(std::size_t count) {
+    for (const T* item = free_; item != nullptr && count > 0; item = item->next) --count;
+    if (count > 0) grow(count);
+  }
+
+  T& take() {
+    T& item = *free_;
+    free_ = item.next;
+    return item;
+  }
+
+  void give(T& item) {
+    item.next = free_;
+    free_ = &item;
+  }
+
+ private:
+  void grow(std::size_t count) {
+    count = std::max(count, std::size_t{16} << std::min<std::size_t>(slabs_.size(), 6));
+    std::byte* const slab =
+        slabs_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(count * stride_)).get();
+    while (count-- > 0) give(*new (slab + count * stride_) T());
+  }
+
+  T* free_ = nullptr;
+  std::size_t stride_;
+  std::vector<std::unique_ptr<std::byte[]>> slabs_;
+};
+
+}  // namespace verbs_backend

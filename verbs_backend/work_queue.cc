@@ -1,0 +1,168 @@
+#include "verbs_backend/work_queue.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "base/log.h"
+
+namespace verbs_backend {
+
+WorkQueue::WorkQueue(const Shape& shape, Pool<Request>& records, Helper& helper, Task& task)
+    : records_(records),
+      depth_(shape.depth),
+      device_depth_(shape.device_depth),
+      copies_(shape.list_bytes),
+      helper_(helper),
+      task_(task) {}
+
+std::uint32_t WorkQueue::device_room() const {
+  return device_depth_ - (unfinished() - waiting_count_);
+}
+
+bool WorkQueue::must_wait(std::uint32_t count) const {
+  return has_waiting() || count > std::min(device_room(), allowance());
+}
+
+void WorkQueue::update_fast_path() {
+  const bool fast = open_ && ordered_ && !has_waiting() && allows_fast_path();
+  const std::uint32_t limit = fast ? std::min(depth_, device_depth_) : 0;
+  if (limit == fast_limit_.load(std::memory_order_relaxed)) return;
+  fast_limit_ = limit;
+  // The other queue of the pair may have called `leave_fast_path` just before that store.
+  if (!allows_fast_path()) leave_fast_path();
+}
+
+Posted WorkQueue::make_room(std::uint32_t count) {
+  if (!open_) return Posted::kWrongState;
+  if (count > room() || must_wait(count)) reap();
+  if (count > room()) return Posted::kFull;
+  try {
+    const bool waits = must_wait(count);
+    records_.reserve(count);
+    copies_.reserve(waits ? count : 1);
+    if (waits) helper_.start();
+  } catch (const std::exception& error) {
+    base::log_error("a request cannot be queued (%s): raise the process's limits", error.what());
+    return Posted::kNoMemory;
+  }
+  return Posted::kYes;
+}
+
+Posted WorkQueue::admit(const Summary& summary, Deferred& deferred) {
+  const bool waits = must_wait(1);
+  Request& request = record(summary);
+  if (waits) {
+    request.deferred = &deferred;
+    waiting_.push(request);
+    ++waiting_count_;
+    helper_.schedule(task_);
+  } else {
+    if (ordered_) submitted_.push(request);
+    const int refusal = submit(deferred, request.wr_id());
+    discard(deferred);
+    if (refusal != 0) return retract(request.wr_id());
+    on_submitted(1);
+  }
+  update_fast_path();
+  return Posted::kYes;
+}
+
+Posted WorkQueue::retract(std::uint64_t wr_id) {
+  if (ordered_) submitted_.extract([&](const Request& listed) { return listed.wr_id() == wr_id; });
+  free_slot(*reinterpret_cast<Request*>(wr_id));
+  base::log_error(
+      "the device refused a request: check its lengths and, for an atomic, that the remote "
+      "address is a multiple of 8");
+  return Posted::kRefused;
+}
+
+void WorkQueue::discard(Deferred& deferred) {
+  deferred.keep_alive.reset();
+  copies_.give(deferred);
+}
+
+std::uint32_t WorkQueue::submit_waiting() {
+  std::uint32_t count = 0;
+  for (; has_waiting() && device_room() > 0 && count < allowance(); ++count) {
+    Request& request = *waiting_.front();
+    if (submit(*request.deferred, request.wr_id()) != 0) {
+      // An empty request stands in, so that the failure is reported in its place in the order.
+      on_late_refusal();
+      make_empty(*request.deferred);
+      if (submit(*request.deferred, request.wr_id()) != 0) break;
+      if (refused_ == nullptr) refused_ = &request;
+    }
+    discard(*waiting_.pop().deferred);
+    --waiting_count_;
+    if (ordered_) submitted_.push(request);
+  }
+  late_submissions_ += count;
+  if (count > 0) on_submitted(count);
+  update_fast_path();
+  return count;
+}
+
+Progress WorkQueue::catch_up() {
+  if (!has_waiting()) return Progress::kFinished;
+  const std::uint64_t before = late_submissions_;
+  reap();
+  submit_waiting();
+  return late_submissions_ != before ? Progress::kMoved : Progress::kStalled;
+}
+
+bool WorkQueue::complete(Request& request, const ibv_wc& completion) {
+  if (ordered_) {
+    // Those before it were unsignalled sends, of which the device reports only failures.
+    for (Request* oldest = &submitted_.pop(); oldest != &request; oldest = &submitted_.pop()) {
+      free_slot(*oldest);
+      ++unreported_;
+    }
+  }
+
+  const bool failed = completion.status != IBV_WC_SUCCESS;
+  const bool visible = failed || request.summary.is_signalled();
+  if (visible) {
+    request.completion = completion;
+    request.slots_released = std::exchange(unreported_, 0) + 1;
+    ++unpolled_;
+    if (refused_ == &request) [[unlikely]] {
+      request.completion.status = IBV_WC_LOC_QP_OP_ERR;
+      refused_ = nullptr;
+    }
+  } else {
+    free_slot(request);
+    ++unreported_;
+  }
+
+  if (failed) on_error_completion();
+  if (has_waiting()) submit_waiting();
+  return visible;
+}
+
+void WorkQueue::release(Request& request) {
+  --unpolled_;
+  free_slot(request);
+}
+
+void WorkQueue::open() {
+  open_ = true;
+  update_fast_path();
+}
+
+void WorkQueue::close() {
+  open_ = false;
+  leave_fast_path();
+  for (; has_waiting(); --waiting_count_) {
+    Request& request = waiting_.pop();
+    discard(*request.deferred);
+    free_slot(request);
+  }
+}
+
+void WorkQueue::forget_submitted() {
+  while (!submitted_.empty()) free_slot(submitted_.pop());
+  unreported_ = 0;
+  refused_ = nullptr;
+}
+
+}  // namespace verbs_backend
