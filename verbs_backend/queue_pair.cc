@@ -128,6 +128,7 @@ void QueuePair::modify(ibv_qp_attr attr, int mask) {
       apply(attr, mask);
   }
 
+  if (requested_state_ == IBV_QPS_RTR && attr.qp_state == IBV_QPS_RTS) note_data_order();
   requested_state_ = attr.qp_state;
   if (attr.qp_state == IBV_QPS_RESET) return;
   const BothLocks locks(*this);
@@ -150,6 +151,15 @@ void QueuePair::apply(ibv_qp_attr attr, int mask) {
   }
   check(result, "ibv_modify_qp");
   if ((mask & IBV_QP_QKEY) != 0) qkey_ = attr.qkey;
+}
+
+// Asking costs a NIC a firmware command, and nothing can be done about the answer but tell it.
+void QueuePair::note_data_order() const {
+  if (base::log_level() < base::LogLevel::kInfo || verbs()->qp_type == IBV_QPT_UD) return;
+  if (device_.api().query_qp_data_in_order(verbs(), IBV_WR_RDMA_WRITE, 0) == 1) return;
+  base::log_info(
+      "the device does not promise to write a message's bytes in order, on which a program that "
+      "polls the last byte relies");
 }
 
 void QueuePair::reset() {

@@ -17,7 +17,7 @@ namespace verbs_backend {
 
 // `sends()` is guarded by the send CQ's lock and `receives()` by the receive CQ's. The methods
 // that change or query the state take those locks themselves; call one of them at a time.
-class QueuePair final : private Task {
+class QueuePair final : public Task {
  public:
   struct Options {
     ibv_qp_type type;
@@ -85,6 +85,7 @@ class QueuePair final : private Task {
 
   void apply(ibv_qp_attr attr, int mask);
   int set_device_state(ibv_qp_state state);
+  void note_data_order() const;
   void reset();
   void fail();
   void drain(bool notify);
