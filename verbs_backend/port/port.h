@@ -28,6 +28,8 @@ enum class PortError : std::uint8_t {
 };
 
 struct PortChoice {
+  std::string name() const { return device + ":" + std::to_string(port); }
+
   std::string device;
   std::uint8_t port = 1;
   bool embedded = false;
@@ -38,11 +40,15 @@ struct PortChoice {
 // the settings and looks at the host's devices anew.
 [[nodiscard]] PortError choose_ports(std::vector<PortChoice>& choices);
 
+constexpr int bytes_of(ibv_mtu mtu) { return 128 << mtu; }
+
 class Link;
 
 class Port {
  public:
   [[nodiscard]] static PortError open(const PortChoice& choice, std::unique_ptr<Port>& port);
+  // For this folder alone: it logs nothing and throws Obstacle.
+  explicit Port(const PortChoice& choice);
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
   ~Port();
@@ -63,6 +69,8 @@ class Port {
   std::uint16_t lid() const { return attributes_.lid; }
   // The GID that we send from when the program gives no GRH.
   const ibv_gid_entry& source_gid() const;
+  // For people: the kind of link, and where its LIDs come from.
+  std::string link_description() const;
 
   // Turns what a program said (`dlid`, `sl`, perhaps a GRH) into what this link needs.
   [[nodiscard]] PortError complete_address(ibv_ah_attr& address) const;
@@ -80,8 +88,6 @@ class Port {
   std::vector<std::uint16_t> pkeys() const;
 
  private:
-  explicit Port(const PortChoice& choice);
-
   const PortChoice choice_;
   const VerbsApi& api_;
   std::unique_ptr<ibv_context, int (*)(ibv_context*)> context_;
