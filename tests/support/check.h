@@ -4,8 +4,10 @@
 #include <gtest/gtest.h>
 #include <vapi_common.h>
 
+#include <algorithm>
 #include <cstring>
 #include <source_location>
+#include <span>
 
 #define EXPECT_RET(call, code) EXPECT_STREQ(VAPI_strerror_sym(call), VAPI_strerror_sym(code))
 #define ASSERT_RET(call, code) ASSERT_STREQ(VAPI_strerror_sym(call), VAPI_strerror_sym(code))
@@ -31,9 +33,8 @@ T junk() {
 
 template <typename T>
 bool is_junk(const T& value) {
-  unsigned char pattern[sizeof(T)];
-  std::memset(pattern, kJunkByte, sizeof pattern);
-  return std::memcmp(static_cast<const void*>(&value), pattern, sizeof pattern) == 0;
+  return std::ranges::all_of(std::as_bytes(std::span(&value, 1)),
+                             [](std::byte byte) { return byte == std::byte{kJunkByte}; });
 }
 
 }  // namespace tests
