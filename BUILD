@@ -1,3 +1,16 @@
-exports_files([
-    "LICENSE",
-])
+package(default_visibility = ["//visibility:public"])
+
+# What another workspace depends on.
+alias(
+    name = "vapi",
+    actual = "//packaging:vapi",
+)
+
+filegroup(
+    name = "documentation",
+    srcs = [
+        "CHANGELOG.md",
+        "LICENSE",
+        "README.md",
+    ],
+)
