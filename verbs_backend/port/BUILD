@@ -1,12 +1,21 @@
-load("//bazel:defs.bzl", "vapi_library")
+load("//bazel:defs.bzl", "vapi_library", "vapi_test")
+
+TEST_SOURCES = [
+    "fake_host.cc",
+    "fake_host.h",
+    "port_test.cc",
+]
 
 vapi_library(
     name = "port",
     srcs = glob(
         ["*.cc"],
-        exclude = ["*_test.cc"],
+        exclude = TEST_SOURCES,
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = TEST_SOURCES,
+    ),
     visibility = [
         "//tools:__pkg__",
         "//verbs_backend:__pkg__",
@@ -16,4 +25,10 @@ vapi_library(
         "//softhca",
         "@system//:libibverbs",
     ],
+)
+
+vapi_test(
+    name = "port_test",
+    srcs = TEST_SOURCES,
+    deps = [":port"],
 )

@@ -78,10 +78,14 @@ std::string device_named(std::string_view name) {
                  std::string(name).c_str(), known.c_str(), kEmbeddedDevice);
 }
 
+std::string_view device_part(std::string_view item) {
+  return base::trim(item.substr(0, item.find(':')));
+}
+
 // From "name" or "name:port".
 PortChoice port_named(std::string_view item) {
   const std::size_t colon = item.find(':');
-  PortChoice choice{.device = device_named(base::trim(item.substr(0, colon)))};
+  PortChoice choice{.device = device_named(device_part(item))};
   choice.embedded = choice.device == kEmbeddedDevice;
   if (colon != std::string_view::npos) {
     choice.port = parse_number(item.substr(colon + 1), UINT8_MAX).value_or(0);
@@ -97,24 +101,33 @@ PortChoice port_named(std::string_view item) {
   return choice;
 }
 
-std::vector<PortChoice> ports_named(const std::string& setting) {
-  std::vector<PortChoice> choices;
-  std::istringstream items(setting);
-  for (std::string item; std::getline(items, item, ',');) {
-    if (!base::trim(item).empty()) choices.push_back(port_named(base::trim(item)));
+std::vector<std::string> items_of_setting() {
+  std::vector<std::string> items;
+  std::istringstream list(base::setting("VAPI_DEVICE").value_or(""));
+  for (std::string item; std::getline(list, item, ',');) {
+    if (!base::trim(item).empty()) items.emplace_back(base::trim(item));
   }
-  return choices;
+  return items;
 }
 
 }  // namespace
 
 PortError choose_ports(std::vector<PortChoice>& choices) {
   return explained([&] {
-    choices = ports_named(base::setting("VAPI_DEVICE").value_or(""));
+    choices.clear();
+    for (const std::string& item : items_of_setting()) choices.push_back(port_named(item));
     if (!choices.empty()) return;
     const std::vector<std::string> nics = nic_names();
     choices = {nics.empty() ? PortChoice{.device = kEmbeddedDevice, .embedded = true}
                             : best_port(nics)};
+  });
+}
+
+bool only_embedded_is_chosen() {
+  const std::vector<std::string> items = items_of_setting();
+  if (items.empty()) return nic_names().empty();
+  return std::ranges::all_of(items, [](std::string_view item) {
+    return base::equals_ignoring_case(device_part(item), kEmbeddedDevice);
   });
 }
 

@@ -18,6 +18,9 @@ struct PortReport {
 // port. Logs nothing.
 std::vector<PortReport> survey_ports();
 
+// Whether `choose_ports` would choose no NIC. Opens no device and logs nothing.
+bool only_embedded_is_chosen();
+
 // The signalling rate.
 double gigabits_per_second(const ibv_port_attr& port);
 
