@@ -37,7 +37,7 @@ class BiasedLock {
     const bool biased_;
   };
 
- private:
+  // For a hot path that would rather start again in a function with a Guard than make a call.
   bool try_enter_biased() {
     if (favourite_.load(std::memory_order_relaxed) != __builtin_thread_pointer()) return false;
     favourite_inside_.store(true, std::memory_order_relaxed);
@@ -48,6 +48,8 @@ class BiasedLock {
     return false;
   }
   void leave_biased() { favourite_inside_.store(false, std::memory_order_release); }
+
+ private:
   void lock_mutex();
 
   // Set once: a former favourite could otherwise clear its successor's `favourite_inside_`.
