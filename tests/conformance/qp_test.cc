@@ -276,16 +276,17 @@ TEST_F(States, DrainingHoldsNewSendsUntilRts) {
   EXPECT_EQ(log.count(VAPI_SEND_QUEUE_DRAINED), 1);
 }
 
-TEST_F(States, DrainingIsOverOnlyWhenEarlierSendsAre) {
+// Devices differ on whether such a send is under way, and so leaves in SQD, or is held.
+TEST_F(States, DrainingLosesNoSendThatWaitsForAReceive) {
   const EventLog& log = EventLog::start(*this);
   const auto [a, b] = connected_pair();
-  ASSERT_OK(a.send({.id = 1, .signalled = false}));
+  ASSERT_OK(a.send({.id = 1}));
   ASSERT_OK(a.modify(draining()));
-  EXPECT_TRUE(never([&] { return log.count(VAPI_SEND_QUEUE_DRAINED) > 0; }));
-  EXPECT_TRUE(a.query().attr.sq_draining);
-  ASSERT_OK(b.receive({.id = 1}));
-  b.receive_cq.expect(1);
+  ASSERT_OK(b.receive({.id = 2}));
   log.await(VAPI_SEND_QUEUE_DRAINED);
+  ASSERT_OK(a.modify({transition(VAPI_TS_RC, VAPI_RTS).attr, QP_ATTR_QP_STATE}));
+  a.send_cq.expect(1);
+  b.receive_cq.expect(2);
 }
 
 TEST_F(States, ResetAndDestroyRemoveOnlyThatQpsCompletions) {

@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "vapi_device_test")
+load("//bazel:defs.bzl", "vapi_command_test", "vapi_device_test")
 
 vapi_device_test(
     name = "habits",
@@ -23,4 +23,13 @@ vapi_device_test(
         "//tests/support",
         "//vapi:entry_points",
     ],
+)
+
+vapi_command_test(
+    name = "building_test",
+    args = ["$(rootpath //packaging:prefix)"],
+    command = "building_test.sh",
+    data = ["//packaging:prefix"],
+    env = {"VAPI_DEVICE": "softhca0"},
+    tags = ["no-sanitizer"],
 )

@@ -110,11 +110,15 @@ TEST_F(SetupHabit, AsksForEveryReportedMaximumAtOnce) {
 }
 
 TEST_F(SetupHabit, AsksForThousandsOfRequestsWithDozensOfEntries) {
-  for (const auto& [depth, entries] : {std::pair{5000U, 20U}, {6400U, 30U}}) {
+  for (auto [depth, entries] : {std::pair{5000U, 20U}, {6400U, 30U}}) {
     const auto [a, b] = connected_pair(
         {.send_depth = depth, .receive_depth = depth, .entries = entries, .cq = create_cq(100000)},
         {});
     EXPECT_EQ(a.cap.max_oust_wr_sq, depth);
+    if (on_device("irdma-roce")) {  // It gathers less, and the grant says so.
+      EXPECT_RET(a.send({.entries = Entries(entries, buffer(1).entry(0, 1))}), VAPI_EINVAL_SG_NUM);
+      entries = a.cap.max_sg_size_sq;
+    }
     const Region from = filled_buffer(entries, 1), to = buffer(entries);
     Entries bytes;
     for (u_int32_t i = 0; i < entries; ++i) bytes.push_back(from.entry(i, 1));
@@ -226,11 +230,11 @@ TEST_F(SetupHabit, AbortsOnAnyAsynchronousEvent) {
 TEST_F(SetupHabit, CachesThousandsOfOverlappingRegionsAndReregistersInPlace) {
   const auto [a, b] = connected_pair();
   const auto bytes = memory(8192);
-  std::set<VAPI_rkey_t> keys;
+  std::set<VAPI_lkey_t> keys;
   Region region{};
   for (std::size_t i = 0; i < 2000; ++i) {
     region = register_region(region_request(bytes.subspan(i, 4096), VAPI_EN_LOCAL_WRITE));
-    ASSERT_TRUE(keys.insert(region.rkey).second);
+    ASSERT_TRUE(keys.insert(region.lkey).second);
   }
   VAPI_mr_t record = region_request(bytes);
   ASSERT_OK(VAPI_reregister_mr(hca, region.handle, VAPI_MR_CHANGE_TRANS | VAPI_MR_CHANGE_ACL,

@@ -21,17 +21,17 @@ VAPI_ret_t EVAPI_list_hcas(u_int32_t hca_id_buf_sz, u_int32_t* num_of_hcas_p,
                            VAPI_hca_id_t* hca_id_buf_p);
 
 /* Takes a reference to an adapter such as "InfiniHost0". Each call gives the same handle. */
-VAPI_ret_t EVAPI_get_hca_hndl(VAPI_hca_id_t hca_id, VAPI_hca_hndl_t* hca_hndl_p);
+VAPI_ret_t EVAPI_get_hca_hndl(char* hca_id, VAPI_hca_hndl_t* hca_hndl_p);
 
 /* Drops a reference. The last one gives VAPI_EBUSY while any object of the adapter exists. */
 VAPI_ret_t EVAPI_release_hca_hndl(VAPI_hca_hndl_t hca_hndl);
 
 /* As VAPI_open_hca, with the resources that the program wants. Either profile may be null. */
-VAPI_ret_t EVAPI_open_hca(VAPI_hca_id_t hca_id, EVAPI_hca_profile_t* profile_p,
+VAPI_ret_t EVAPI_open_hca(char* hca_id, EVAPI_hca_profile_t* profile_p,
                           EVAPI_hca_profile_t* sugg_profile_p);
 
 /* As VAPI_close_hca, by name. */
-VAPI_ret_t EVAPI_close_hca(VAPI_hca_id_t hca_id);
+VAPI_ret_t EVAPI_close_hca(char* hca_id);
 
 /* As VAPI_alloc_pd, with room for a number of address handles or EVAPI_DEFAULT_AVS_PER_PD. */
 VAPI_ret_t EVAPI_alloc_pd(VAPI_hca_hndl_t hca_hndl, u_int32_t max_num_avs,

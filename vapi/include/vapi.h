@@ -14,8 +14,9 @@ extern "C" {
 
 /* Adapters */
 
-/* Opens an adapter by name. Programs go on with EVAPI_get_hca_hndl whatever this returns. */
-VAPI_ret_t VAPI_open_hca(VAPI_hca_id_t hca_id, VAPI_hca_hndl_t* hca_hndl_p);
+/* Opens an adapter by name (char*, as the array type would make compilers warn of short literals).
+ * Programs go on with EVAPI_get_hca_hndl whatever this returns. */
+VAPI_ret_t VAPI_open_hca(char* hca_id, VAPI_hca_hndl_t* hca_hndl_p);
 
 /* Undoes VAPI_open_hca. It drops no reference taken with EVAPI_get_hca_hndl. */
 VAPI_ret_t VAPI_close_hca(VAPI_hca_hndl_t hca_hndl);
