@@ -38,7 +38,7 @@ constexpr Translation kTranslations[] = {
 
 // Some devices report a drain that nobody asked about, and the shim causes some of its own.
 bool is_wanted(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, VAPI_event_record_type_t type) {
-  return VAPI_OK == with_locked<Qp>(hca, handle, &QpLocks::sends, [&](const Qp& qp) {
+  return VAPI_OK == with_locked<Qp>(hca, handle, kSendLock, [&](const Qp& qp) {
            const bool unasked = (type == VAPI_SEND_QUEUE_DRAINED && !qp.reports_send_drain) ||
                                 (type == VAPI_RECEIVE_QUEUE_DRAINED && !qp.reports_receive_drain);
            return unasked ? VAPI_EGEN : VAPI_OK;

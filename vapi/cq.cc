@@ -86,7 +86,7 @@ VAPI_ret_t VAPI_destroy_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t cq) {
 VAPI_ret_t VAPI_req_comp_notif(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle,
                                VAPI_cq_notif_type_t notif_type) {
   const std::uint32_t type = raw(notif_type);
-  const VAPI_ret_t result = with_locked<Cq>(hca, handle, &OwnLock::lock, [&](Cq& cq) -> VAPI_ret_t {
+  const VAPI_ret_t result = with_locked<Cq>(hca, handle, kOwnLock, [&](Cq& cq) -> VAPI_ret_t {
     if (type == VAPI_NEXT_COMP) return armed(cq.queue.arm_for_next());
     if (type == VAPI_SOLIC_COMP) return armed(cq.queue.arm_for_solicited());
     return VAPI_EINVAL_PARAM;
@@ -96,7 +96,7 @@ VAPI_ret_t VAPI_req_comp_notif(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle,
 }
 
 VAPI_ret_t EVAPI_req_ncomp_notif(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, VAPI_cqe_num_t count) {
-  const VAPI_ret_t result = with_locked<Cq>(hca, handle, &OwnLock::lock, [&](Cq& cq) -> VAPI_ret_t {
+  const VAPI_ret_t result = with_locked<Cq>(hca, handle, kOwnLock, [&](Cq& cq) -> VAPI_ret_t {
     if (count == 0 || count > std::min(cq.size.load(), kMaxNotificationCount)) {
       return VAPI_E2BIG_CQ_NUM;
     }

@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "base/biased_lock.h"
+#include "base/log.h"
 #include "vapi/call.h"
 #include "vapi/hca.h"
 
@@ -63,7 +64,13 @@ class HandleTable {
              hca.load(std::memory_order_relaxed) == owner;
     }
 
+    bool holds_untraced(VAPI_hca_hndl_t owner, std::uint64_t wanted) const {
+      return untraced_handle.load(std::memory_order_acquire) == wanted &&
+             hca.load(std::memory_order_relaxed) == owner;
+    }
+
     std::atomic<std::uint64_t> handle;
+    std::atomic<std::uint64_t> untraced_handle;  // Invalid if calls are traced, to save a test.
     std::atomic<VAPI_hca_hndl_t> hca;
     std::uint32_t index;
     std::shared_ptr<T> object;
@@ -92,9 +99,11 @@ class HandleTable {
 
     typename T::Handle publish(std::shared_ptr<T> object) {
       const typename T::Handle published = handle();
+      const bool is_traced = base::log_level() == base::LogLevel::kTrace;
       const std::lock_guard lock(registry_mutex());
       slot_->object = std::move(object);
       slot_->hca = hca_->handle;
+      if (!is_traced) slot_->untraced_handle = published;
       std::exchange(slot_, nullptr)->handle = published;
       return published;
     }
@@ -168,7 +177,9 @@ class HandleTable {
   };
 
   // No handle with this value leads to the slot.
-  static void invalidate(Slot& slot) { slot.handle = ~std::uint64_t{slot.index}; }
+  static void invalidate(Slot& slot) {
+    slot.handle = slot.untraced_handle = ~std::uint64_t{slot.index};
+  }
 
   // Throwing allocates, so these unlock first.
   Slot& valid_slot(std::unique_lock<std::mutex>& lock, VAPI_hca_hndl_t hca,

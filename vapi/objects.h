@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -155,17 +154,42 @@ struct Qp : ObjectOfKind<VAPI_qp_hndl_t, 7, VAPI_EINVAL_QP_HNDL, QpLocks> {
   std::map<std::array<std::uint8_t, sizeof(IB_gid_t)>, Membership> groups;
 };
 
+inline constexpr auto kOwnLock = [](OwnLock& locks) -> auto& { return locks.lock; };
+inline constexpr auto kSendLock = [](QpLocks& locks) -> auto& { return locks.sends(); };
+inline constexpr auto kReceiveLock = [](QpLocks& locks) -> auto& { return locks.receives(); };
+
 // The data path's lookup: calls `body` with the object, under the lock that `choose` picks from its
 // slot's.
 template <typename T, typename Choose, typename Body>
 [[gnu::always_inline]] inline VAPI_ret_t with_locked(VAPI_hca_hndl_t hca, std::uint64_t handle,
                                                      Choose choose, Body body) {
   if (auto* const slot = table<T>.peek(handle)) [[likely]] {
-    const Guard guard(std::invoke(choose, slot->locks));
+    const Guard guard(choose(slot->locks));
     if (slot->holds(hca, handle)) [[likely]]
       return body(*slot->object);
   }
   return blame_handle(hca, T::kInvalid);
+}
+
+// The same for the usual case of the busiest verbs, shaped to need few registers. It calls `body`
+// if this thread has the lock's bias, calls are not traced and the object `is_usual`. Anything else
+// is left to `general`.
+template <typename T, typename Choose, typename IsUsual, typename Body, typename General>
+[[gnu::always_inline]] inline VAPI_ret_t try_usual_case(VAPI_hca_hndl_t hca, std::uint64_t handle,
+                                                        Choose choose, IsUsual is_usual, Body body,
+                                                        General general) {
+  struct Entered {
+    ~Entered() { lock.leave_biased(); }
+    base::BiasedLock& lock;
+  };
+  if (auto* const slot = table<T>.peek(handle)) [[likely]] {
+    if (base::BiasedLock& lock = choose(slot->locks); lock.try_enter_biased()) [[likely]] {
+      const Entered entered{lock};
+      if (slot->holds_untraced(hca, handle) && is_usual(*slot->object)) [[likely]]
+        return body(*slot->object);
+    }
+  }
+  return general();
 }
 
 }  // namespace vapi

@@ -72,31 +72,35 @@ static_assert(kSendOpcodes[IBV_WR_BIND_MW] == VAPI_CQE_SQ_BIND_MRW);
   }
 }
 
+auto deliver_to(const Cq& cq, VAPI_wc_desc_t& out) {
+  return [&](const Summary& request, const ibv_wc& completion, std::uint32_t slots_released) {
+    translate(cq, request, completion, slots_released, out);
+  };
+}
+
+VAPI_ret_t result_of(Polled polled) {
+  if (polled == Polled::kEmpty) return VAPI_CQ_EMPTY;
+  return polled == Polled::kCompletion ? VAPI_OK : VAPI_EFATAL;
+}
+
 // An empty poll leaves `out` alone: NetPIPE's two threads share one record.
-[[gnu::always_inline]] inline VAPI_ret_t poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle,
-                                                 VAPI_wc_desc_t* out) {
-  return with_locked<Cq>(hca, handle, &OwnLock::lock, [out](Cq& cq) -> VAPI_ret_t {
-    if (out == nullptr) [[unlikely]]
-      return VAPI_EINVAL_PARAM;
-    const Polled polled = cq.queue.poll(
-        [&cq, out ](const Summary& request, const ibv_wc& completion, std::uint32_t slots)
-            __attribute__((always_inline)) { translate(cq, request, completion, slots, *out); });
-    if (polled == Polled::kEmpty) return VAPI_CQ_EMPTY;
-    return polled == Polled::kCompletion ? VAPI_OK : VAPI_EFATAL;
+VAPI_ret_t poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, VAPI_wc_desc_t* out) {
+  return with_locked<Cq>(hca, handle, kOwnLock, [out](Cq& cq) {
+    return out != nullptr ? result_of(cq.queue.poll(deliver_to(cq, *out))) : VAPI_EINVAL_PARAM;
   });
 }
 
 // Empty polls would drown the trace.
-[[gnu::cold, gnu::noinline]] VAPI_ret_t traced_poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t cq,
-                                                       VAPI_wc_desc_t* completion) {
+[[gnu::noinline]] VAPI_ret_t poll_and_trace(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t cq,
+                                            VAPI_wc_desc_t* completion) {
   const VAPI_ret_t result = poll_cq(hca, cq, completion);
-  if (result == VAPI_CQ_EMPTY) return result;
+  if (result == VAPI_CQ_EMPTY || !base::may_trace()) return result;
   return trace("VAPI_poll_cq", {{"hca", hca}, {"cq", cq}, {"wc", out(completion)}}, result);
 }
 
 VAPI_ret_t find_waiter(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, std::shared_ptr<Hca>& owner,
                        std::shared_ptr<CompletionWaiter>& waiter) {
-  return with_locked<Cq>(hca, handle, &OwnLock::lock, [&](Cq& cq) {
+  return with_locked<Cq>(hca, handle, kOwnLock, [&](Cq& cq) {
     owner = cq.hca;
     waiter = cq.listening.waiter;
     return waiter ? VAPI_OK : VAPI_EINVAL_PARAM;
@@ -130,7 +134,7 @@ VAPI_ret_t poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, MT_size_t m
     if (deadline) left = *deadline - Clock::now();
     if (left && left->count() <= 0) return VAPI_ETIMEOUT;
 
-    result = with_locked<Cq>(hca, handle, &OwnLock::lock, [](Cq& cq) {
+    result = with_locked<Cq>(hca, handle, kOwnLock, [](Cq& cq) {
       return cq.queue.arm_for_next() ? VAPI_OK : VAPI_EFATAL;
     });
     if (result != VAPI_OK) return result;
@@ -142,14 +146,16 @@ VAPI_ret_t poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, MT_size_t m
 
 extern "C" {
 
-VAPI_ret_t VAPI_poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t cq, VAPI_wc_desc_t* completion) {
-  if (base::may_trace()) [[unlikely]]
-    return traced_poll_cq(hca, cq, completion);
-  return poll_cq(hca, cq, completion);
+[[gnu::flatten]] VAPI_ret_t VAPI_poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle,
+                                         VAPI_wc_desc_t* out) {
+  return try_usual_case<Cq>(
+      hca, handle, kOwnLock, [=](Cq& cq) { return out != nullptr && cq.queue.can_poll_directly(); },
+      [=](Cq& cq) { return result_of(cq.queue.poll_directly(deliver_to(cq, *out))); },
+      [=] { return poll_and_trace(hca, handle, out); });
 }
 
 VAPI_ret_t EVAPI_peek_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, VAPI_cqe_num_t count) {
-  const VAPI_ret_t result = with_locked<Cq>(hca, handle, &OwnLock::lock, [&](Cq& cq) {
+  const VAPI_ret_t result = with_locked<Cq>(hca, handle, kOwnLock, [&](Cq& cq) {
     if (count == 0 || count > cq.size) return VAPI_E2BIG_CQ_NUM;
     if (cq.queue.ready_count() < count) cq.queue.collect();
     return cq.queue.ready_count() >= count ? VAPI_OK : VAPI_CQ_EMPTY;
@@ -168,7 +174,7 @@ VAPI_ret_t EVAPI_poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t cq, MT_size_t
 }
 
 VAPI_ret_t EVAPI_poll_cq_unblock(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle) {
-  const VAPI_ret_t result = with_locked<Cq>(hca, handle, &OwnLock::lock, [](Cq& cq) {
+  const VAPI_ret_t result = with_locked<Cq>(hca, handle, kOwnLock, [](Cq& cq) {
     if (!cq.listening.waiter) return VAPI_EINVAL_PARAM;
     cq.listening.waiter->interrupt();
     return VAPI_OK;

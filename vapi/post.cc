@@ -121,9 +121,11 @@ VAPI_ret_t translate_atomic(const Qp& qp, const VAPI_sr_desc_t& send, ibv_send_w
 }
 
 VAPI_ret_t send_result(Posted posted) {
-  if (posted == Posted::kYes) [[likely]]
-    return VAPI_OK;
   return posted == Posted::kYesAndReceivesAreDue ? kOkAndReceivesAreDue : result_of(posted);
+}
+
+VAPI_ret_t usual_result(Posted posted) {
+  return posted == Posted::kYes ? VAPI_OK : result_of(posted);
 }
 
 VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, std::uint64_t length,
@@ -135,7 +137,7 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
         mtu);
     return VAPI_EINVAL_LEN;
   }
-  return with_locked<Ah>(qp.hca->handle, send.remote_ah, &OwnLock::lock, [&](const Ah& address) {
+  return with_locked<Ah>(qp.hca->handle, send.remote_ah, kOwnLock, [&](const Ah& address) {
     if (action == Action::kCheck) return VAPI_ret_t{VAPI_OK};
     wr.wr.ud = {address.ah, send.remote_qp & kQpNumberMask, qp.pair.resolve_qkey(send.remote_qkey)};
     return send_result(qp.pair.sends().post(wr, length, address.ah_owner));
@@ -173,16 +175,22 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
   return send_result(qp.pair.sends().post(wr, length));
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
-  if (send == nullptr || raw(send->opcode) >= qp.plain_opcodes || !has_one_plain_buffer(*send))
-      [[unlikely]] {
-    return post_any_send(qp, send, Data::kGathered, Action::kPost);
-  }
+[[gnu::always_inline]] inline bool is_usual(Qp& qp, const VAPI_sr_desc_t* send) {
+  return send != nullptr && raw(send->opcode) < qp.plain_opcodes && has_one_plain_buffer(*send) &&
+         qp.pair.sends().can_post_directly();
+}
+
+[[gnu::always_inline]] inline VAPI_ret_t post_usual(Qp& qp, const VAPI_sr_desc_t& send) {
   ibv_send_wr wr;
-  translate(qp, *send, wr);
-  wr.sg_list = reinterpret_cast<ibv_sge*>(send->sg_lst_p);
+  translate(qp, send, wr);
+  wr.sg_list = reinterpret_cast<ibv_sge*>(send.sg_lst_p);
   wr.num_sge = 1;
-  return send_result(qp.pair.sends().post_plain(wr, send->sg_lst_p->len));
+  return usual_result(qp.pair.sends().post_directly(wr, send.sg_lst_p->len));
+}
+
+VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
+  if (is_usual(qp, send)) return post_usual(qp, *send);
+  return post_any_send(qp, send, Data::kGathered, Action::kPost);
 }
 
 [[gnu::noinline]] VAPI_ret_t post_any_receive(Qp& qp, const VAPI_rr_desc_t* receive,
@@ -198,15 +206,20 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
                                            qp.signals_receive(raw(receive->comp_type))));
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_receive(Qp& qp, const VAPI_rr_desc_t* receive) {
-  if (receive == nullptr || raw(receive->opcode) != VAPI_RECEIVE ||
-      !has_one_plain_buffer(*receive) || !qp.pair.receives().has_fast_room()) [[unlikely]] {
-    return post_any_receive(qp, receive, Action::kPost);
-  }
-  const Posted posted =
-      qp.pair.receives().post(receive->id, {reinterpret_cast<const ibv_sge*>(receive->sg_lst_p), 1},
-                              qp.signals_receive(raw(receive->comp_type)));
-  return posted == Posted::kYes ? VAPI_OK : result_of(posted);
+[[gnu::always_inline]] inline bool is_usual(Qp& qp, const VAPI_rr_desc_t* receive) {
+  return receive != nullptr && raw(receive->opcode) == VAPI_RECEIVE &&
+         has_one_plain_buffer(*receive) && !qp.is_datagram() && qp.pair.receives().has_fast_room();
+}
+
+[[gnu::always_inline]] inline VAPI_ret_t post_usual(Qp& qp, const VAPI_rr_desc_t& receive) {
+  return usual_result(qp.pair.receives().post_directly(
+      receive.id, {reinterpret_cast<const ibv_sge*>(receive.sg_lst_p), 1},
+      qp.signals_receive(raw(receive.comp_type))));
+}
+
+VAPI_ret_t post_receive(Qp& qp, const VAPI_rr_desc_t* receive) {
+  if (is_usual(qp, receive)) return post_usual(qp, *receive);
+  return post_any_receive(qp, receive, Action::kPost);
 }
 
 VAPI_ret_t post_shared_receive(Srq& srq, const VAPI_rr_desc_t& receive) {
@@ -220,7 +233,7 @@ VAPI_ret_t post_shared_receive(Srq& srq, const VAPI_rr_desc_t& receive) {
 
 // Unsignalled receives are reaped here, while a send is on its way and nobody waits for us.
 [[gnu::noinline]] VAPI_ret_t reap_receives(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle) {
-  with_locked<Qp>(hca, handle, &QpLocks::receives, [](Qp& qp) {
+  with_locked<Qp>(hca, handle, kReceiveLock, [](Qp& qp) {
     qp.pair.receives().reap();
     return VAPI_OK;
   });
@@ -230,31 +243,24 @@ VAPI_ret_t post_shared_receive(Srq& srq, const VAPI_rr_desc_t& receive) {
 template <typename Body>
 [[gnu::always_inline]] inline VAPI_ret_t with_send_queue(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp,
                                                          Body body) {
-  const VAPI_ret_t result = with_locked<Qp>(hca, qp, &QpLocks::sends, body);
+  const VAPI_ret_t result = with_locked<Qp>(hca, qp, kSendLock, body);
   return result == kOkAndReceivesAreDue ? reap_receives(hca, qp) : result;
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
-                                                 const VAPI_sr_desc_t* send) {
-  return with_send_queue(hca, handle, [send](Qp& qp) { return post_send(qp, send); });
+[[gnu::noinline]] VAPI_ret_t post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
+                                     const VAPI_sr_desc_t* send) {
+  const VAPI_ret_t result =
+      with_send_queue(hca, handle, [send](Qp& qp) { return post_send(qp, send); });
+  if (!base::may_trace()) return result;
+  return trace("VAPI_post_sr", {{"hca", hca}, {"qp", handle}, {"sr", in(send)}}, result);
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
-                                                 const VAPI_rr_desc_t* receive) {
-  return with_locked<Qp>(hca, handle, &QpLocks::receives,
-                         [receive](Qp& qp) { return post_receive(qp, receive); });
-}
-
-[[gnu::cold, gnu::noinline]] VAPI_ret_t traced_post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp,
-                                                       const VAPI_sr_desc_t* send) {
-  return trace("VAPI_post_sr", {{"hca", hca}, {"qp", qp}, {"sr", in(send)}},
-               post_sr(hca, qp, send));
-}
-
-[[gnu::cold, gnu::noinline]] VAPI_ret_t traced_post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp,
-                                                       const VAPI_rr_desc_t* receive) {
-  return trace("VAPI_post_rr", {{"hca", hca}, {"qp", qp}, {"rr", in(receive)}},
-               post_rr(hca, qp, receive));
+[[gnu::noinline]] VAPI_ret_t post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
+                                     const VAPI_rr_desc_t* receive) {
+  const VAPI_ret_t result = with_locked<Qp>(
+      hca, handle, kReceiveLock, [receive](Qp& qp) { return post_receive(qp, receive); });
+  if (!base::may_trace()) return result;
+  return trace("VAPI_post_rr", {{"hca", hca}, {"qp", handle}, {"rr", in(receive)}}, result);
 }
 
 // Stops at the first request for which `each` fails.
@@ -321,16 +327,19 @@ VAPI_ret_t result_of(Posted posted) {
 
 extern "C" {
 
-VAPI_ret_t VAPI_post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp, VAPI_sr_desc_t* send) {
-  if (base::may_trace()) [[unlikely]]
-    return traced_post_sr(hca, qp, send);
-  return post_sr(hca, qp, send);
+[[gnu::flatten]] VAPI_ret_t VAPI_post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
+                                         VAPI_sr_desc_t* send) {
+  return try_usual_case<Qp>(
+      hca, handle, kSendLock, [=](Qp& qp) { return is_usual(qp, send); },
+      [=](Qp& qp) { return post_usual(qp, *send); }, [=] { return post_sr(hca, handle, send); });
 }
 
-VAPI_ret_t VAPI_post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp, VAPI_rr_desc_t* receive) {
-  if (base::may_trace()) [[unlikely]]
-    return traced_post_rr(hca, qp, receive);
-  return post_rr(hca, qp, receive);
+[[gnu::flatten]] VAPI_ret_t VAPI_post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
+                                         VAPI_rr_desc_t* receive) {
+  return try_usual_case<Qp>(
+      hca, handle, kReceiveLock, [=](Qp& qp) { return is_usual(qp, receive); },
+      [=](Qp& qp) { return post_usual(qp, *receive); },
+      [=] { return post_rr(hca, handle, receive); });
 }
 
 VAPI_ret_t EVAPI_post_inline_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, VAPI_sr_desc_t* send) {
@@ -350,7 +359,7 @@ VAPI_ret_t EVAPI_post_sr_list(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, u_int3
 
 VAPI_ret_t EVAPI_post_rr_list(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, u_int32_t count,
                               VAPI_rr_desc_t* receives) {
-  const VAPI_ret_t result = with_locked<Qp>(hca, handle, &QpLocks::receives, [&](Qp& qp) {
+  const VAPI_ret_t result = with_locked<Qp>(hca, handle, kReceiveLock, [&](Qp& qp) {
     return count == 0 || receives == nullptr ? VAPI_EINVAL_PARAM
                                              : post_receives(qp, {receives, count});
   });
@@ -360,7 +369,7 @@ VAPI_ret_t EVAPI_post_rr_list(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, u_int3
 VAPI_ret_t VAPI_post_srq(VAPI_hca_hndl_t hca, VAPI_srq_hndl_t handle, u_int32_t count,
                          VAPI_rr_desc_t* receives, u_int32_t* posted_count) {
   std::uint32_t posted = 0;
-  const VAPI_ret_t result = with_locked<Srq>(hca, handle, &OwnLock::lock, [&](Srq& srq) {
+  const VAPI_ret_t result = with_locked<Srq>(hca, handle, kOwnLock, [&](Srq& srq) {
     if (count != 0 && receives == nullptr) return VAPI_ret_t{VAPI_EINVAL_PARAM};
     return for_all<VAPI_rr_desc_t>({receives, count}, [&](const auto& receive) {
       const VAPI_ret_t one = post_shared_receive(srq, receive);

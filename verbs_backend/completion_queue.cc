@@ -91,6 +91,9 @@ std::list<CompletionQueue::DeviceCq> CompletionQueue::make_link(std::uint32_t ne
 
 void CompletionQueue::absorb(const ibv_wc& completion) {
   Request& request = Request::of(completion);
+  if (!request.summary.is_signalled() && request.queue->is_plain(request, completion)) {
+    return request.queue->finish_hidden();
+  }
   if (!request.queue->complete(request, completion)) return;
   ready_.push(request);
   ++ready_count_;

@@ -71,23 +71,27 @@ class CompletionQueue {
 
   Device& device() const { return device_; }
   base::BiasedLock& lock() const { return lock_; }
-  Pool<Request>& records() { return records_; }
 
   // Calls `deliver(const Summary&, const ibv_wc&, slots_released)` with the oldest completion.
   template <typename Deliver>
-  [[gnu::always_inline]] Polled poll(Deliver deliver) {
-    if (direct_ != nullptr) [[likely]] {
-      const int count = ibv_poll_cq(direct_, 1, &polled_);
-      if (count == 0) return Polled::kEmpty;
-      if (count > 0) [[likely]] {
-        const Request& request = Request::of(polled_);
-        if (request.queue->is_plain(request, polled_)) [[likely]] {
-          ++arrivals_;
-          deliver(request.summary, polled_, request.queue->finish_plain());
-          return Polled::kCompletion;
-        }
-        absorb(polled_);
+  Polled poll(Deliver deliver) {
+    return can_poll_directly() ? poll_directly(deliver) : poll_list(deliver);
+  }
+
+  // The usual case of `poll`, in line.
+  bool can_poll_directly() const { return direct_ != nullptr; }
+  template <typename Deliver>
+  [[gnu::always_inline]] Polled poll_directly(Deliver deliver) {
+    const int count = ibv_poll_cq(direct_, 1, &polled_);
+    if (count == 0) return Polled::kEmpty;
+    if (count > 0) [[likely]] {
+      const Request& request = Request::of(polled_);
+      if (request.queue->is_plain(request, polled_) && request.summary.is_signalled()) [[likely]] {
+        ++arrivals_;
+        deliver(request.summary, polled_, request.queue->finish_visible());
+        return Polled::kCompletion;
       }
+      absorb_one(polled_);
     }
     return poll_list(deliver);
   }
@@ -126,6 +130,7 @@ class CompletionQueue {
     return Polled::kCompletion;
   }
 
+  [[gnu::noinline]] void absorb_one(const ibv_wc& completion) { absorb(completion); }
   void absorb(const ibv_wc& completion);
   void update_direct() {
     direct_ = ready_.empty() && chain_.size() == 1 ? chain_.front().cq.get() : nullptr;
@@ -139,7 +144,7 @@ class CompletionQueue {
   ibv_cq* direct_ = nullptr;
   std::uint64_t arrivals_ = 0;
   ibv_wc polled_{};
-  Pool<Request> records_;
+
   Fifo<Request> ready_;
   std::uint32_t ready_count_ = 0;
   bool failed_ = false;

@@ -23,20 +23,21 @@ int BasicReceiveQueue::submit(Deferred& deferred, std::uint64_t wr_id) {
 }
 
 ReceiveQueue::ReceiveQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape)
-    : BasicReceiveQueue(shape, cq.records(), cq.device().helper(), owner),
+    : BasicReceiveQueue(shape, cq.device().helper(), owner),
       qp_(owner.verbs()),
       operation_(qp_->qp_type == IBV_QPT_UD ? kDatagramReceive : kReceive),
       owner_(owner),
       cq_(cq) {}
 
-Posted ReceiveQueue::post_carefully(std::uint64_t id, ScatterList list, std::uint32_t flags) {
-  if (flags == 0 && !count_hidden()) reap();
-  return post_copy(summarize(id, operation_, flags, list), list);
+Posted ReceiveQueue::post(std::uint64_t id, ScatterList list, bool signalled) {
+  const Summary summary = summarize(id, operation_, flags(signalled), list);
+  return has_fast_room() ? submit_new(summary, list) : post_copy(summary, list);
 }
 
 void ReceiveQueue::reap() {
-  until_reap_.store(kReapInterval, std::memory_order_relaxed);
+  const std::uint32_t hidden_before = unreported();
   cq_.collect();
+  due_.store(unreported() != hidden_before, std::memory_order_relaxed);
 }
 
 bool ReceiveQueue::allows_fast_path() const { return !owner_.has_failed(); }
@@ -60,8 +61,7 @@ std::unique_ptr<SharedReceiveQueue> SharedReceiveQueue::create(Device& device, i
     Owned<ibv_srq> srq(device.api().create_srq(pd, &attr), {device.api().destroy_srq});
     if (srq) {
       return std::unique_ptr<SharedReceiveQueue>(new SharedReceiveQueue(
-          device, std::move(srq), lock, {depth, device_depth, entries * sizeof(ibv_sge)},
-          std::make_unique<Pool<Request>>(), tag));
+          device, std::move(srq), lock, {depth, device_depth, entries * sizeof(ibv_sge)}, tag));
     }
     if (device_depth <= kShallowestQueue || !may_be_too_large(errno)) {
       throw Failure::from_errno("ibv_create_srq");
@@ -70,13 +70,12 @@ std::unique_ptr<SharedReceiveQueue> SharedReceiveQueue::create(Device& device, i
 }
 
 SharedReceiveQueue::SharedReceiveQueue(Device& device, Owned<ibv_srq> srq, base::BiasedLock& lock,
-                                       const Shape& shape, std::unique_ptr<Pool<Request>> records,
-                                       std::uint64_t tag)
-    : BasicReceiveQueue(shape, *records, device.helper(), *this),
+                                       const Shape& shape, std::uint64_t tag)
+    : BasicReceiveQueue(shape, device.helper(), *this),
       device_(device),
       srq_(std::move(srq)),
       lock_(lock),
-      own_records_(std::move(records)),
+
       device_depth_(shape.device_depth),
       tag_(tag) {
   complete_out_of_order();

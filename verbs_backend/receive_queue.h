@@ -46,33 +46,28 @@ class ReceiveQueue final : public BasicReceiveQueue {
  public:
   ReceiveQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape);
 
-  [[gnu::always_inline]] Posted post(std::uint64_t id, ScatterList list, bool signalled) {
-    const std::uint32_t flags = signalled ? IBV_SEND_SIGNALED : 0;
-    if (!has_fast_room() || operation_ != kReceive || (!signalled && !count_hidden())) [[unlikely]]
-      return post_carefully(id, list, flags);
+  Posted post(std::uint64_t id, ScatterList list, bool signalled);
 
-    ibv_recv_wr wr{record_submitted({id, kReceive, flags, {}}).wr_id(), nullptr,
-                   const_cast<ibv_sge*>(list.data()), static_cast<int>(list.size())};
-    if (post_to_device(wr) != 0) [[unlikely]]
-      return retract(wr.wr_id);
-    return Posted::kYes;
+  // The usual case of `post`, in line, if `has_fast_room` on a connected queue pair.
+  [[gnu::always_inline]] Posted post_directly(std::uint64_t id, ScatterList list, bool signalled) {
+    return submit_new({id, kReceive, flags(signalled), {}}, list);
   }
 
   void reap() override;
 
-  // Whether unsignalled receives were posted since the last `reap`. This needs no lock.
-  bool is_due() const { return until_reap_.load(std::memory_order_relaxed) != kReapInterval; }
+  // Whether the last `reap` found unsignalled receives. This needs no lock.
+  bool is_due() const { return due_.load(std::memory_order_relaxed); }
 
  private:
-  // Only for programs that seldom send: reaping after a send keeps it off the critical path.
-  static constexpr std::int32_t kReapInterval = 128;
+  static std::uint32_t flags(bool signalled) { return signalled ? IBV_SEND_SIGNALED : 0; }
 
-  bool count_hidden() {
-    const std::int32_t left = until_reap_.load(std::memory_order_relaxed) - 1;
-    until_reap_.store(left, std::memory_order_relaxed);
-    return left > 0;
+  [[gnu::always_inline]] Posted submit_new(const Summary& summary, ScatterList list) {
+    ibv_recv_wr wr{record_submitted(summary).wr_id(), nullptr, const_cast<ibv_sge*>(list.data()),
+                   static_cast<int>(list.size())};
+    if (post_to_device(wr) != 0) [[unlikely]]
+      return retract(wr.wr_id);
+    return Posted::kYes;
   }
-  Posted post_carefully(std::uint64_t id, ScatterList list, std::uint32_t flags);
   int post_to_device(ibv_recv_wr& wr) override {
     ibv_recv_wr* refused;
     return ibv_post_recv(qp_, &wr, &refused);
@@ -84,7 +79,7 @@ class ReceiveQueue final : public BasicReceiveQueue {
 
   ibv_qp* const qp_;
   const std::uint32_t operation_;
-  std::atomic<std::int32_t> until_reap_ = kReapInterval;
+  std::atomic<bool> due_ = false;
   QueuePair& owner_;
   CompletionQueue& cq_;
 };
@@ -119,7 +114,7 @@ class SharedReceiveQueue final : private Task, public BasicReceiveQueue {
 
  private:
   SharedReceiveQueue(Device& device, Owned<ibv_srq> srq, base::BiasedLock& lock, const Shape& shape,
-                     std::unique_ptr<Pool<Request>> records, std::uint64_t tag);
+                     std::uint64_t tag);
 
   Progress advance() override;
   int post_to_device(ibv_recv_wr& wr) override;
@@ -130,7 +125,7 @@ class SharedReceiveQueue final : private Task, public BasicReceiveQueue {
   Device& device_;
   const Owned<ibv_srq> srq_;
   base::BiasedLock& lock_;
-  const std::unique_ptr<Pool<Request>> own_records_;
+
   const std::uint32_t device_depth_;
   const std::uint64_t tag_;
   std::uint32_t software_limit_ = 0;  // The device cannot count what waits in software.

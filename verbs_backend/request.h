@@ -99,15 +99,15 @@ class Fifo {
 template <typename T>
 class Pool {
  public:
-  explicit Pool(std::size_t extra = 0)
-      : stride_((sizeof(T) + extra + alignof(T) - 1) / alignof(T) * alignof(T)) {}
+  // Each object starts as a copy of `blank`.
+  explicit Pool(const T& blank, std::size_t extra = 0)
+      : blank_(blank), stride_((sizeof(T) + extra + alignof(T) - 1) / alignof(T) * alignof(T)) {}
 
-  bool empty() const { return free_ == nullptr; }
+  std::size_t capacity() const { return capacity_; }
 
-  // Makes sure of `count` calls of `take`. Throws std::bad_alloc.
+  // Makes sure that `count` can be in use at once. Throws std::bad_alloc.
   void reserve(std::size_t count) {
-    for (const T* item = free_; item != nullptr && count > 0; item = item->next) --count;
-    if (count > 0) grow(count);
+    if (count > capacity_) grow(std::max(count - capacity_, std::min(capacity_, kLargestStep)));
   }
 
   T& take() {
@@ -122,15 +122,19 @@ class Pool {
   }
 
  private:
+  static constexpr std::size_t kLargestStep = 1024;
+
   void grow(std::size_t count) {
-    count = std::max(count, std::size_t{16} << std::min<std::size_t>(slabs_.size(), 6));
     std::byte* const slab =
         slabs_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(count * stride_)).get();
-    while (count-- > 0) give(*new (slab + count * stride_) T());
+    capacity_ += count;
+    while (count-- > 0) give(*new (slab + count * stride_) T(blank_));
   }
 
   T* free_ = nullptr;
-  std::size_t stride_;
+  std::size_t capacity_ = 0;
+  const T blank_;
+  const std::size_t stride_;
   std::vector<std::unique_ptr<std::byte[]>> slabs_;
 };
 

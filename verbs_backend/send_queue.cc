@@ -25,7 +25,7 @@ bool is_empty_read(const ibv_send_wr& wr) {
 }  // namespace
 
 SendQueue::SendQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape, bool managed)
-    : WorkQueue(shape, cq.records(), cq.device().helper(), owner),
+    : WorkQueue(shape, cq.device().helper(), owner),
       qp_(owner.verbs()),
       until_checkpoint_(checkpoint_interval(shape)),
       checkpoint_interval_(until_checkpoint_),
@@ -36,11 +36,13 @@ SendQueue::SendQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape, 
 Posted SendQueue::post(ibv_send_wr& wr, std::uint64_t length,
                        const std::shared_ptr<const void>& keep_alive) {
   const bool is_special = wr.opcode == IBV_WR_BIND_MW || is_empty_read(wr);
-  if (has_fast_room() && !is_special) return post_directly(wr, length);
-  return post_copy(wr, length, &keep_alive);
+  if (is_special || !has_fast_room()) return post_copy(wr, length, keep_alive);
+  return can_post_directly() ? post_directly(wr, length) : post_checkpoint(wr, length);
 }
 
-Posted SendQueue::submit_checkpoint(ibv_send_wr& wr) {
+Posted SendQueue::post_checkpoint(ibv_send_wr& wr, std::uint64_t length) {
+  --until_checkpoint_;
+  wr.wr_id = record_submitted(summarize(wr, length)).wr_id();
   const bool hidden = (wr.send_flags & IBV_SEND_SIGNALED) == 0;
   wr.send_flags |= IBV_SEND_SIGNALED;
   if (const Posted posted = submit_recorded(wr); posted != Posted::kYes) return posted;
@@ -55,11 +57,11 @@ Posted SendQueue::take_back(const ibv_send_wr& wr) {
 }
 
 Posted SendQueue::post_copy(const ibv_send_wr& wr, std::uint64_t length,
-                            const std::shared_ptr<const void>* keep_alive) {
+                            const std::shared_ptr<const void>& keep_alive) {
   if (const Posted room = make_room(1); room != Posted::kYes) return room;
 
   Deferred& copy = take_deferred();
-  if (keep_alive != nullptr) copy.keep_alive = *keep_alive;
+  copy.keep_alive = keep_alive;
   copy.send = wr;
   copy.send.sg_list = copy.list();
   std::copy_n(wr.sg_list, wr.num_sge, copy.list());

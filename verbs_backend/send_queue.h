@@ -28,9 +28,12 @@ class SendQueue final : public WorkQueue {
   Posted post(ibv_send_wr& wr, std::uint64_t length,
               const std::shared_ptr<const void>& keep_alive = nullptr);
 
-  // The same, in line, for a request that moves data on a connected queue pair.
-  [[gnu::always_inline]] Posted post_plain(ibv_send_wr& wr, std::uint64_t length) {
-    return has_fast_room() ? post_directly(wr, length) : post_copy(wr, length, nullptr);
+  // The usual case of `post`, in line, for a request that moves data on a connected queue pair.
+  bool can_post_directly() const { return has_fast_room() && until_checkpoint_ != 1; }
+  [[gnu::always_inline]] Posted post_directly(ibv_send_wr& wr, std::uint64_t length) {
+    --until_checkpoint_;
+    wr.wr_id = record_submitted(summarize(wr, length)).wr_id();
+    return submit_recorded(wr);
   }
 
   // Lets `count` more requests of a managed queue go, posted yet or not.
@@ -44,12 +47,6 @@ class SendQueue final : public WorkQueue {
   void reap() override;
 
  private:
-  [[gnu::always_inline]] Posted post_directly(ibv_send_wr& wr, std::uint64_t length) {
-    wr.wr_id = record_submitted(summarize(wr, length)).wr_id();
-    if (--until_checkpoint_ == 0) [[unlikely]]
-      return submit_checkpoint(wr);
-    return submit_recorded(wr);
-  }
   [[gnu::always_inline]] Posted submit_recorded(ibv_send_wr& wr) {
     ibv_send_wr* refused;
     if (ibv_post_send(qp_, &wr, &refused) != 0) [[unlikely]]
@@ -59,9 +56,9 @@ class SendQueue final : public WorkQueue {
   static Summary summarize(const ibv_send_wr& wr, std::uint64_t length) {
     return {wr.wr_id, wr.opcode, wr.send_flags, {length}};
   }
-  Posted submit_checkpoint(ibv_send_wr& wr);
+  Posted post_checkpoint(ibv_send_wr& wr, std::uint64_t length);
   Posted post_copy(const ibv_send_wr& wr, std::uint64_t length,
-                   const std::shared_ptr<const void>* keep_alive);
+                   const std::shared_ptr<const void>& keep_alive);
   [[gnu::cold]] Posted take_back(const ibv_send_wr& wr);
 
   int submit(Deferred& deferred, std::uint64_t wr_id) override;

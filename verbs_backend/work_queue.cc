@@ -7,11 +7,24 @@
 
 namespace verbs_backend {
 
-WorkQueue::WorkQueue(const Shape& shape, Pool<Request>& records, Helper& helper, Task& task)
-    : records_(records),
+namespace {
+
+// Running out of records is the cue to reap, so this is the least that is reaped at a time.
+constexpr std::uint32_t kSpareRecords = 32;
+
+Request blank_record(WorkQueue* queue) {
+  Request request{};
+  request.queue = queue;
+  return request;
+}
+
+}  // namespace
+
+WorkQueue::WorkQueue(const Shape& shape, Helper& helper, Task& task)
+    : records_(blank_record(this)),
       depth_(shape.depth),
       device_depth_(shape.device_depth),
-      copies_(shape.list_bytes),
+      copies_({}, shape.list_bytes),
       helper_(helper),
       task_(task) {}
 
@@ -25,7 +38,8 @@ bool WorkQueue::must_wait(std::uint32_t count) const {
 
 void WorkQueue::update_fast_path() {
   const bool fast = open_ && ordered_ && !has_waiting() && allows_fast_path();
-  const std::uint32_t limit = fast ? std::min(depth_, device_depth_) : 0;
+  const std::uint32_t records = records_.capacity();
+  const std::uint32_t limit = fast ? std::min({depth_, device_depth_, records}) : 0;
   if (limit == fast_limit_.load(std::memory_order_relaxed)) return;
   fast_limit_ = limit;
   // The other queue of the pair may have called `leave_fast_path` just before that store.
@@ -34,12 +48,12 @@ void WorkQueue::update_fast_path() {
 
 Posted WorkQueue::make_room(std::uint32_t count) {
   if (!open_) return Posted::kWrongState;
-  if (count > room() || must_wait(count)) reap();
+  if (count > room() || outstanding_ + count > records_.capacity() || must_wait(count)) reap();
   if (count > room()) return Posted::kFull;
   try {
     const bool waits = must_wait(count);
-    records_.reserve(count);
-    copies_.reserve(waits ? count : 1);
+    records_.reserve(std::min(outstanding_ + count + kSpareRecords, depth_));
+    copies_.reserve(waiting_count_ + (waits ? count : 1));
     if (waits) helper_.start();
   } catch (const std::exception& error) {
     base::log_error("a request cannot be queued (%s): raise the process's limits", error.what());
@@ -113,10 +127,8 @@ Progress WorkQueue::catch_up() {
 bool WorkQueue::complete(Request& request, const ibv_wc& completion) {
   if (ordered_) {
     // Those before it were unsignalled sends, of which the device reports only failures.
-    for (Request* oldest = &submitted_.pop(); oldest != &request; oldest = &submitted_.pop()) {
-      free_slot(*oldest);
-      ++unreported_;
-    }
+    while (submitted_.front() != &request) finish_hidden();
+    submitted_.pop();
   }
 
   const bool failed = completion.status != IBV_WC_SUCCESS;

@@ -58,9 +58,7 @@ class WorkQueue {
   std::uint32_t room() const { return depth_ - outstanding_; }
 
   // Whether the next post can go straight to the device.
-  bool has_fast_room() const {
-    return outstanding_ < fast_limit_.load(std::memory_order_relaxed) && !records_.empty();
-  }
+  bool has_fast_room() const { return outstanding_ < fast_limit_.load(std::memory_order_relaxed); }
 
   // After kYes, `count` posts will find a slot and memory.
   Posted make_room(std::uint32_t count);
@@ -85,16 +83,21 @@ class WorkQueue {
   // Sends the next post down the careful path. This alone needs no lock.
   void leave_fast_path() { fast_limit_ = 0; }
 
-  // The usual completion: a success that was asked for, with nothing before or behind it to see to.
+  // The usual completion: a success with nothing before or behind it to see to.
   bool is_plain(const Request& request, const ibv_wc& completion) const {
     return submitted_.front() == &request && completion.status == IBV_WC_SUCCESS &&
-           request.summary.is_signalled() && waiting_.empty();
+           waiting_.empty();
   }
 
-  // Completes and releases the oldest request, a plain one. Returns the slots that this stands for.
-  std::uint32_t finish_plain() {
+  // These complete and release the oldest request, a plain one. The first returns the number of
+  // slots that the completion stands for.
+  std::uint32_t finish_visible() {
     free_slot(submitted_.pop());
     return std::exchange(unreported_, 0) + 1;
+  }
+  void finish_hidden() {
+    free_slot(submitted_.pop());
+    ++unreported_;
   }
 
   // Takes any completion. Returns whether the program is to see it, and then to `release` it.
@@ -102,7 +105,7 @@ class WorkQueue {
   virtual void release(Request& request);
 
  protected:
-  WorkQueue(const Shape& shape, Pool<Request>& records, Helper& helper, Task& task);
+  WorkQueue(const Shape& shape, Helper& helper, Task& task);
   ~WorkQueue() = default;
 
   // Returns non-zero if the device refuses.
@@ -126,7 +129,7 @@ class WorkQueue {
     submitted_.push(request);
     return request;
   }
-  [[gnu::cold]] Posted retract(std::uint64_t wr_id);
+  [[gnu::cold, gnu::noinline]] Posted retract(std::uint64_t wr_id);
 
   // The careful path: `make_room`, then fill in `take_deferred()`, then `admit`.
   Deferred& take_deferred() { return copies_.take(); }
@@ -134,6 +137,7 @@ class WorkQueue {
 
   void update_fast_path();
   const Fifo<Request>& submitted() const { return submitted_; }
+  std::uint32_t unreported() const { return unreported_; }
   std::uint32_t unfinished() const { return outstanding_ - unpolled_; }
   bool is_deeper_than_device() const { return depth_ > device_depth_; }
 
@@ -143,7 +147,7 @@ class WorkQueue {
  private:
   Request& record(const Summary& summary) {
     Request& request = records_.take();
-    request.queue = this;
+
     request.summary = summary;
     ++outstanding_;
     return request;
@@ -160,7 +164,7 @@ class WorkQueue {
   std::atomic<std::uint32_t> fast_limit_ = 0;
   std::uint32_t outstanding_ = 0;
   std::uint32_t unreported_ = 0;  // Finished silently since the last visible completion.
-  Pool<Request>& records_;
+  Pool<Request> records_;
   Fifo<Request> submitted_;
   Fifo<Request> waiting_;
 
