@@ -9,6 +9,8 @@ vapi_library(
         ],
         exclude = ["*_test.cc"],
     ),
+        # Packing pairs of fields into vectors only lengthens the data path.
+    copts = ["-fno-tree-slp-vectorize"],
     visibility = [
         "//osm_test:__subpackages__",
         "//packaging:__subpackages__",

@@ -73,8 +73,8 @@ class HandleTable {
     std::atomic<std::uint64_t> untraced_handle;  // Invalid if calls are traced, to save a test.
     std::atomic<VAPI_hca_hndl_t> hca;
     std::uint32_t index;
-    std::shared_ptr<T> object;
     std::uint64_t generation;
+    std::shared_ptr<T> object;
     Slot* next_free;
     [[no_unique_address]] typename T::Locks locks;
   };

@@ -18,11 +18,14 @@ using verbs_backend::Polled;
 using verbs_backend::Summary;
 
 // By `ibv_wr_opcode`.
-constexpr VAPI_cqe_opcode_t kSendOpcodes[] = {
-    VAPI_CQE_SQ_RDMA_WRITE, VAPI_CQE_SQ_RDMA_WRITE, VAPI_CQE_SQ_SEND_DATA,
-    VAPI_CQE_SQ_SEND_DATA,  VAPI_CQE_SQ_RDMA_READ,  VAPI_CQE_SQ_COMP_SWAP,
-    VAPI_CQE_SQ_FETCH_ADD,  VAPI_CQE_INVAL_OPCODE,  VAPI_CQE_SQ_BIND_MRW};
-static_assert(kSendOpcodes[IBV_WR_BIND_MW] == VAPI_CQE_SQ_BIND_MRW);
+constexpr struct {
+  VAPI_cqe_opcode_t opcode;
+  MT_bool has_immediate = FALSE;
+} kSends[] = {
+    {VAPI_CQE_SQ_RDMA_WRITE},      {VAPI_CQE_SQ_RDMA_WRITE, TRUE}, {VAPI_CQE_SQ_SEND_DATA},
+    {VAPI_CQE_SQ_SEND_DATA, TRUE}, {VAPI_CQE_SQ_RDMA_READ},        {VAPI_CQE_SQ_COMP_SWAP},
+    {VAPI_CQE_SQ_FETCH_ADD},       {VAPI_CQE_INVAL_OPCODE},        {VAPI_CQE_SQ_BIND_MRW}};
+static_assert(kSends[IBV_WR_BIND_MW].opcode == VAPI_CQE_SQ_BIND_MRW);
 
 // Only the id, the status and the queue pair mean anything in the device's entry.
 [[gnu::cold, gnu::noinline]] void translate_error(const Summary& request, const ibv_wc& completion,
@@ -34,47 +37,43 @@ static_assert(kSendOpcodes[IBV_WR_BIND_MW] == VAPI_CQE_SQ_BIND_MRW);
   explain_completion_error(out.status, request.is_receive());
 }
 
-[[gnu::noinline]] void translate_sender(const Cq& cq, const Summary& request,
-                                        const ibv_wc& completion, VAPI_wc_desc_t& out) {
+void translate_sender(const ibv_wc& completion, VAPI_wc_desc_t& out) {
   VAPI_remote_node_addr_t& sender = out.remote_node_addr;
   sender.type = VAPI_RNA_UD;
-  sender.slid =
-      cq.queue.device().identify_sender(completion, reinterpret_cast<void*>(request.grh_address));
+  sender.slid = completion.slid;
   sender.sl = completion.sl;
   sender.qp_ety.qp = completion.src_qp;
   sender.ee_dlid.dst_path_bits = completion.dlid_path_bits;
   out.grh_flag = (completion.wc_flags & IBV_WC_GRH) != 0;
 }
 
-[[gnu::always_inline]] inline void translate(const Cq& cq, const Summary& request,
-                                             const ibv_wc& completion, std::uint32_t slots_released,
-                                             VAPI_wc_desc_t& out) {
+[[gnu::always_inline]] inline void translate(const Summary& request, const ibv_wc& completion,
+                                             std::uint32_t slots_released, VAPI_wc_desc_t& out) {
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    translate_error(request, completion, out);
+  } else if (request.is_receive()) {
+    if (request.operation == verbs_backend::kDatagramReceive) translate_sender(completion, out);
+    out.status = VAPI_SUCCESS;
+    out.opcode =
+        completion.opcode == IBV_WC_RECV ? VAPI_CQE_RQ_SEND_DATA : VAPI_CQE_RQ_RDMA_WITH_IMM;
+    out.byte_len = completion.byte_len;
+    out.imm_data_valid = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+    out.imm_data = be32toh(completion.imm_data);
+  } else {
+    const auto& send = kSends[request.operation];
+    out.status = VAPI_SUCCESS;
+    out.opcode = send.opcode;
+    out.byte_len = static_cast<std::uint32_t>(request.length);
+    out.imm_data_valid = send.has_immediate;
+  }
   out.id = request.id;
   out.local_qp_num = completion.qp_num;
   out.free_res_count = slots_released;
-  if (completion.status != IBV_WC_SUCCESS) [[unlikely]]
-    return translate_error(request, completion, out);
-
-  out.status = VAPI_SUCCESS;
-  if (!request.is_receive()) {
-    out.opcode = kSendOpcodes[request.operation];
-    out.byte_len = static_cast<std::uint32_t>(request.length);
-    out.imm_data_valid = request.operation == IBV_WR_SEND_WITH_IMM ||
-                         request.operation == IBV_WR_RDMA_WRITE_WITH_IMM;
-    return;
-  }
-  out.opcode = completion.opcode == IBV_WC_RECV ? VAPI_CQE_RQ_SEND_DATA : VAPI_CQE_RQ_RDMA_WITH_IMM;
-  out.byte_len = completion.byte_len;
-  out.imm_data_valid = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
-  out.imm_data = be32toh(completion.imm_data);
-  if (request.operation == verbs_backend::kDatagramReceive) {
-    translate_sender(cq, request, completion, out);
-  }
 }
 
-auto deliver_to(const Cq& cq, VAPI_wc_desc_t& out) {
+auto deliver_to(VAPI_wc_desc_t& out) {
   return [&](const Summary& request, const ibv_wc& completion, std::uint32_t slots_released) {
-    translate(cq, request, completion, slots_released, out);
+    translate(request, completion, slots_released, out);
   };
 }
 
@@ -86,7 +85,7 @@ VAPI_ret_t result_of(Polled polled) {
 // An empty poll leaves `out` alone: NetPIPE's two threads share one record.
 VAPI_ret_t poll_cq(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, VAPI_wc_desc_t* out) {
   return with_locked<Cq>(hca, handle, kOwnLock, [out](Cq& cq) {
-    return out != nullptr ? result_of(cq.queue.poll(deliver_to(cq, *out))) : VAPI_EINVAL_PARAM;
+    return out != nullptr ? result_of(cq.queue.poll(deliver_to(*out))) : VAPI_EINVAL_PARAM;
   });
 }
 
@@ -150,7 +149,7 @@ extern "C" {
                                          VAPI_wc_desc_t* out) {
   return try_usual_case<Cq>(
       hca, handle, kOwnLock, [=](Cq& cq) { return out != nullptr && cq.queue.can_poll_directly(); },
-      [=](Cq& cq) { return result_of(cq.queue.poll_directly(deliver_to(cq, *out))); },
+      [=](Cq& cq) { return result_of(cq.queue.poll_directly(deliver_to(*out))); },
       [=] { return poll_and_trace(hca, handle, out); });
 }
 

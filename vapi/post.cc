@@ -124,10 +124,6 @@ VAPI_ret_t send_result(Posted posted) {
   return posted == Posted::kYesAndReceivesAreDue ? kOkAndReceivesAreDue : result_of(posted);
 }
 
-VAPI_ret_t usual_result(Posted posted) {
-  return posted == Posted::kYes ? VAPI_OK : result_of(posted);
-}
-
 VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, std::uint64_t length,
                          Action action) {
   if (const std::uint32_t mtu = qp.hca->device.datagram_limit(); length > mtu) {
@@ -185,7 +181,7 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
   translate(qp, send, wr);
   wr.sg_list = reinterpret_cast<ibv_sge*>(send.sg_lst_p);
   wr.num_sge = 1;
-  return usual_result(qp.pair.sends().post_directly(wr, send.sg_lst_p->len));
+  return result_of(qp.pair.sends().post_directly(wr, send.sg_lst_p->len));
 }
 
 VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
@@ -212,7 +208,7 @@ VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
 }
 
 [[gnu::always_inline]] inline VAPI_ret_t post_usual(Qp& qp, const VAPI_rr_desc_t& receive) {
-  return usual_result(qp.pair.receives().post_directly(
+  return result_of(qp.pair.receives().post_directly(
       receive.id, {reinterpret_cast<const ibv_sge*>(receive.sg_lst_p), 1},
       qp.signals_receive(raw(receive.comp_type))));
 }

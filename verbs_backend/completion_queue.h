@@ -73,9 +73,10 @@ class CompletionQueue {
   base::BiasedLock& lock() const { return lock_; }
 
   // Calls `deliver(const Summary&, const ibv_wc&, slots_released)` with the oldest completion.
+  // A datagram's has its sender's LID on any link.
   template <typename Deliver>
   Polled poll(Deliver deliver) {
-    return can_poll_directly() ? poll_directly(deliver) : poll_list(deliver);
+    return can_poll_directly() ? poll_directly(deliver) : poll_list(deliver, false);
   }
 
   // The usual case of `poll`, in line.
@@ -86,14 +87,16 @@ class CompletionQueue {
     if (count == 0) return Polled::kEmpty;
     if (count > 0) [[likely]] {
       const Request& request = Request::of(polled_);
-      if (request.queue->is_plain(request, polled_) && request.summary.is_signalled()) [[likely]] {
+      if (request.queue->is_plain(request, polled_) && request.summary.is_signalled() &&
+          request.summary.operation != kDatagramReceive) [[likely]] {
         ++arrivals_;
-        deliver(request.summary, polled_, request.queue->finish_visible());
+        WorkQueue& queue = *request.queue;
+        deliver(request.summary, polled_, queue.take_unreported() + 1);
+        queue.finish_oldest();
         return Polled::kCompletion;
       }
-      absorb_one(polled_);
     }
-    return poll_list(deliver);
+    return poll_list(deliver, count > 0);
   }
 
   // Moves everything from the device into the list. Returns how many entries the device had.
@@ -119,7 +122,8 @@ class CompletionQueue {
   enum class Trigger { kNone, kSolicited, kCount, kNext };
 
   template <typename Deliver>
-  [[gnu::noinline]] Polled poll_list(Deliver deliver) {
+  [[gnu::noinline]] Polled poll_list(Deliver deliver, bool has_polled) {
+    if (has_polled) absorb(polled_);
     if (ready_.empty()) collect();
     if (ready_.empty()) return failed_ ? Polled::kDeviceFailed : Polled::kEmpty;
     Request& request = ready_.pop();
@@ -130,7 +134,6 @@ class CompletionQueue {
     return Polled::kCompletion;
   }
 
-  [[gnu::noinline]] void absorb_one(const ibv_wc& completion) { absorb(completion); }
   void absorb(const ibv_wc& completion);
   void update_direct() {
     direct_ = ready_.empty() && chain_.size() == 1 ? chain_.front().cq.get() : nullptr;

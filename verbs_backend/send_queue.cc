@@ -51,11 +51,6 @@ Posted SendQueue::post_checkpoint(ibv_send_wr& wr, std::uint64_t length) {
   return owner_.receives_are_due() ? Posted::kYesAndReceivesAreDue : Posted::kYes;
 }
 
-Posted SendQueue::take_back(const ibv_send_wr& wr) {
-  ++until_checkpoint_;
-  return retract(wr.wr_id);
-}
-
 Posted SendQueue::post_copy(const ibv_send_wr& wr, std::uint64_t length,
                             const std::shared_ptr<const void>& keep_alive) {
   if (const Posted room = make_room(1); room != Posted::kYes) return room;

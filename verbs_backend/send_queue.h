@@ -49,8 +49,10 @@ class SendQueue final : public WorkQueue {
  private:
   [[gnu::always_inline]] Posted submit_recorded(ibv_send_wr& wr) {
     ibv_send_wr* refused;
-    if (ibv_post_send(qp_, &wr, &refused) != 0) [[unlikely]]
-      return take_back(wr);
+    if (ibv_post_send(qp_, &wr, &refused) != 0) [[unlikely]] {
+      ++until_checkpoint_;
+      return retract(wr.wr_id);
+    }
     return Posted::kYes;
   }
   static Summary summarize(const ibv_send_wr& wr, std::uint64_t length) {
@@ -59,7 +61,6 @@ class SendQueue final : public WorkQueue {
   Posted post_checkpoint(ibv_send_wr& wr, std::uint64_t length);
   Posted post_copy(const ibv_send_wr& wr, std::uint64_t length,
                    const std::shared_ptr<const void>& keep_alive);
-  [[gnu::cold]] Posted take_back(const ibv_send_wr& wr);
 
   int submit(Deferred& deferred, std::uint64_t wr_id) override;
   void make_empty(Deferred& deferred) override;

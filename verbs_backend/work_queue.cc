@@ -81,13 +81,12 @@ Posted WorkQueue::admit(const Summary& summary, Deferred& deferred) {
   return Posted::kYes;
 }
 
-Posted WorkQueue::retract(std::uint64_t wr_id) {
+void WorkQueue::drop_refused(std::uint64_t wr_id) {
   if (ordered_) submitted_.extract([&](const Request& listed) { return listed.wr_id() == wr_id; });
   free_slot(*reinterpret_cast<Request*>(wr_id));
   base::log_error(
       "the device refused a request: check its lengths and, for an atomic, that the remote "
       "address is a multiple of 8");
-  return Posted::kRefused;
 }
 
 void WorkQueue::discard(Deferred& deferred) {
@@ -135,7 +134,7 @@ bool WorkQueue::complete(Request& request, const ibv_wc& completion) {
   const bool visible = failed || request.summary.is_signalled();
   if (visible) {
     request.completion = completion;
-    request.slots_released = std::exchange(unreported_, 0) + 1;
+    request.slots_released = take_unreported() + 1;
     ++unpolled_;
     if (refused_ == &request) [[unlikely]] {
       request.completion.status = IBV_WC_LOC_QP_OP_ERR;

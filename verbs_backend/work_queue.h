@@ -89,16 +89,15 @@ class WorkQueue {
            waiting_.empty();
   }
 
-  // These complete and release the oldest request, a plain one. The first returns the number of
-  // slots that the completion stands for.
-  std::uint32_t finish_visible() {
-    free_slot(submitted_.pop());
-    return std::exchange(unreported_, 0) + 1;
-  }
+  // Completes and releases the oldest request.
+  void finish_oldest() { free_slot(submitted_.pop()); }
   void finish_hidden() {
-    free_slot(submitted_.pop());
+    finish_oldest();
     ++unreported_;
   }
+
+  // How many requests have finished silently since the last visible completion.
+  std::uint32_t take_unreported() { return std::exchange(unreported_, 0); }
 
   // Takes any completion. Returns whether the program is to see it, and then to `release` it.
   virtual bool complete(Request& request, const ibv_wc& completion);
@@ -129,7 +128,10 @@ class WorkQueue {
     submitted_.push(request);
     return request;
   }
-  [[gnu::cold, gnu::noinline]] Posted retract(std::uint64_t wr_id);
+  Posted retract(std::uint64_t wr_id) {
+    drop_refused(wr_id);
+    return Posted::kRefused;
+  }
 
   // The careful path: `make_room`, then fill in `take_deferred()`, then `admit`.
   Deferred& take_deferred() { return copies_.take(); }
@@ -156,6 +158,7 @@ class WorkQueue {
     records_.give(request);
     --outstanding_;
   }
+  [[gnu::noinline]] void drop_refused(std::uint64_t wr_id);
   void discard(Deferred& deferred);
   std::uint32_t device_room() const;
   bool must_wait(std::uint32_t count) const;
@@ -163,7 +166,7 @@ class WorkQueue {
   // A post goes straight to the device while fewer than this are outstanding.
   std::atomic<std::uint32_t> fast_limit_ = 0;
   std::uint32_t outstanding_ = 0;
-  std::uint32_t unreported_ = 0;  // Finished silently since the last visible completion.
+  std::uint32_t unreported_ = 0;
   Pool<Request> records_;
   Fifo<Request> submitted_;
   Fifo<Request> waiting_;
