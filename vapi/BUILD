@@ -9,7 +9,7 @@ vapi_library(
         ],
         exclude = ["*_test.cc"],
     ),
-        # Packing pairs of fields into vectors only lengthens the data path.
+    # Packing pairs of fields into vectors only lengthens the data path.
     copts = ["-fno-tree-slp-vectorize"],
     visibility = [
         "//osm_test:__subpackages__",
