@@ -16,32 +16,41 @@ namespace softhca {
 
 inline constexpr uint32_t kMaxQueueDepth = 1U << 15;
 
+// Names a request to its queue's owner: a record, and how often that has been used, which tells
+// a late or repeated completion from the one that is due.
+struct Ticket {
+  static constexpr unsigned kBits = 25;
+  static constexpr uint32_t kMask = (1U << kBits) - 1;
+
+  uint32_t record() const { return value % kMaxQueueDepth; }
+  Ticket reissued() const { return {(value + kMaxQueueDepth) & kMask}; }
+  bool operator==(const Ticket&) const = default;
+
+  uint32_t value;
+};
+
 struct Completion {
   enum Kind : uint64_t { kSent, kReceived, kReceivedWithImm, kWrittenWithImm };
   enum Status : uint64_t { kGood, kTooLong, kUnprotected, kNoAccess };
   static constexpr unsigned kLapBits = 21;
-  static constexpr uint32_t kCheckMask = (1U << 10) - 1;
 
   // Packed by hand: the compiler would build bit-fields in memory, a few bits at a time.
-  Completion(Kind kind, Status status, uint32_t qpn, uint32_t record, uint32_t position,
-             uint32_t length, uint32_t imm)
-      : tag(uint64_t{index_of(qpn)} << 50 | uint64_t{record} << 35 | kind << 33 | status << 31 |
-            uint64_t{position & kCheckMask} << kLapBits),
+  Completion(Kind kind, Status status, uint32_t qpn, Ticket ticket, uint32_t length, uint32_t imm)
+      : tag(uint64_t{qpn} << 50 | kind << 48 | status << 46 | uint64_t{ticket.value} << kLapBits),
         data(uint64_t{imm} << 32 | length) {}
   Completion(uint64_t tag, uint64_t data) : tag(tag), data(data) {}
 
   uint32_t qp_index() const { return tag >> 50; }
-  uint32_t record() const { return tag >> 35 & (kMaxQueueDepth - 1); }
-  Kind kind() const { return static_cast<Kind>(tag >> 33 & 3); }
-  Status status() const { return static_cast<Status>(tag >> 31 & 3); }
-  // The low bits of the request's position in its queue, to tell a late or repeated completion.
-  uint32_t check() const { return tag >> kLapBits & kCheckMask; }
+  Kind kind() const { return static_cast<Kind>(tag >> 48 & 3); }
+  Status status() const { return static_cast<Status>(tag >> 46 & 3); }
+  Ticket ticket() const { return {static_cast<uint32_t>(tag >> kLapBits & Ticket::kMask)}; }
   uint32_t length() const { return data; }
   uint32_t imm() const { return data >> 32; }
 
   uint64_t tag;  // The lowest bits count the laps of the ring.
   uint64_t data;
 };
+static_assert(Completion::kLapBits + Ticket::kBits + 2 + 2 + kQpIndexBits == 64);
 
 class CompletionRing {
  public:
@@ -64,7 +73,7 @@ class CompletionRing {
   uint32_t channel() const { return channel_; }
 
   // False if the ring has overrun, which is final. It is a full memory barrier.
-  [[nodiscard]] bool push(Completion completion) {
+  [[nodiscard, gnu::always_inline]] bool push(Completion completion) {
     for (uint64_t position = tail_hint_.load(std::memory_order_relaxed);;) {
       if (position - head_seen_.load(std::memory_order_relaxed) >= mask_) [[unlikely]] {
         if (!find_room(position)) return false;
@@ -83,6 +92,11 @@ class CompletionRing {
         return true;
       }
     }
+  }
+
+  // Starts taking the line of a slot that push() will need, this many completions from now.
+  void prepare(uint32_t ahead) {
+    prefetch_for_write(&slots()[(tail_hint_.load(std::memory_order_relaxed) + ahead) & mask_]);
   }
 
   // Disarms the ring and counts an event if it was armed for such a completion.
@@ -161,9 +175,9 @@ class CompletionRing {
   uint32_t channel_;
   bool timestamps_;
   // The producers' line. Both may lag, which costs only time.
-  alignas(kCacheLine) std::atomic<uint64_t> tail_hint_;
+  alignas(kApart) std::atomic<uint64_t> tail_hint_;
   std::atomic<uint64_t> head_seen_;
-  alignas(kCacheLine) std::atomic<uint64_t> head_;
+  alignas(kApart) std::atomic<uint64_t> head_;
 };
 
 }  // namespace softhca

@@ -124,7 +124,7 @@ inline bool Cq::resolve(Completion completion, ibv_wc& result) {
   result.qp_num = qp->number();
 
   if (completion.kind() == Completion::kSent) {
-    result.wr_id = qp->sends().retire(completion.record());
+    result.wr_id = qp->sends().retire(completion.ticket().record());
     result.opcode = static_cast<ibv_wc_opcode>(completion.imm());
     const bool has_length = result.opcode != IBV_WC_SEND && result.opcode != IBV_WC_RDMA_WRITE;
     result.byte_len = has_length || !model().junk_in_undefined_fields ? completion.length() : kJunk;
@@ -133,13 +133,13 @@ inline bool Cq::resolve(Completion completion, ibv_wc& result) {
 
   ReceiveQueue& receives = qp->receives();
   if (qp->verbs().qp_type == IBV_QPT_UD) {
-    const Origin origin = receives.ring().origin(completion.record());
+    const Origin origin = receives.ring().origin(completion.ticket().record());
     result.src_qp = origin.qpn;
     result.sl = origin.service_level;
     result.slid = lid_of(owner());
     result.wc_flags = origin.has_grh != 0 ? IBV_WC_GRH : 0;
   }
-  if (!receives.retire(completion.record(), completion.check(), result.wr_id)) return false;
+  if (!receives.retire(completion.ticket(), result.wr_id)) return false;
   if (completion.status() != Completion::kGood) [[unlikely]] {
     constexpr std::array kStatuses = {IBV_WC_SUCCESS, IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_PROT_ERR,
                                       IBV_WC_LOC_ACCESS_ERR};
@@ -170,6 +170,7 @@ int Cq::poll(int count, ibv_wc* completions, uint64_t* time) {
   if (ring_.overrun.load(std::memory_order_relaxed)) [[unlikely]]
     return -EOVERFLOW;
   if (found == 0) {
+    prepare_next_send();
     node().retry_while_polling();
     node().keys().serve_peers();
   }

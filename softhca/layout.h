@@ -21,6 +21,8 @@ namespace softhca {
 inline constexpr uint32_t kProtocolVersion = 1;
 
 inline constexpr size_t kCacheLine = 64;
+// Processors fetch the lines next to one that they miss on.
+inline constexpr size_t kApart = 4 * kCacheLine;
 inline constexpr uint32_t kMaxSge = 32;
 inline constexpr uint32_t kMaxMessage = 1U << 30;
 
@@ -74,6 +76,7 @@ struct alignas(kCacheLine) SharedKey {
 
   uint32_t key() const { return grant.load(std::memory_order_relaxed) >> 32; }
   Range range() const { return {address, address + length}; }
+  uint64_t address_of(uint64_t some_iova) const { return address + (some_iova - iova); }
   bool covers(uint64_t first_iova, uint64_t bytes) const {
     return first_iova - iova <= length && bytes <= length - (first_iova - iova);
   }

@@ -15,12 +15,17 @@ class Peer : public Link {
  public:
   enum class State { kGreeting, kReady, kGone };
 
-  // A mapping of one of the peer's extents. Without `base`, it is out of reach: use kernel copy.
+  // A mapping of one of the peer's extents.
   struct View {
     View(int file, uint64_t extent, Range range);
     View(const View&) = delete;
     View& operator=(const View&) = delete;
     ~View();
+
+    // Null if the extent could not be mapped.
+    char* find(uint64_t address) const {
+      return base != nullptr ? base + (address - range.begin) : nullptr;
+    }
 
     const uint64_t extent;
     const Range range;

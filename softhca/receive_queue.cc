@@ -26,7 +26,10 @@ ReceiveQueue::ReceiveQueue(Pd& pd, uint32_t depth, uint32_t max_sge, bool has_ma
 }
 
 bool ReceiveQueue::add_record() {
-  if (as_verb([this] { records_.push_back({0, kNone, kNone}); }) != 0) return false;
+  if (as_verb([this] {
+        records_.push_back({0, nullptr, {static_cast<uint32_t>(records_.size())}, kNone});
+      }) != 0)
+    return false;
   first_free_ = records_.size() - 1;
   return true;
 }
@@ -38,11 +41,10 @@ inline int ReceiveQueue::append(const ibv_recv_wr& request) {
   if (first_free_ == kNone) [[unlikely]] {
     if (outstanding_ == depth_ || !add_record()) return ENOMEM;
   }
-  const uint32_t index = first_free_;
-  Record& record = records_[index];
+  Record& record = records_[first_free_];
   first_free_ = record.next_free;
   record.wr_id = request.wr_id;
-  record.check = posted_ & Completion::kCheckMask;
+  record.first_buffer = count != 0 ? reinterpret_cast<void*>(request.sg_list->addr) : this;
 
   ReceiveEntry& entry = ring_.entry(posted_);
   for (uint32_t i = 0; i < count; ++i) {
@@ -51,11 +53,11 @@ inline int ReceiveQueue::append(const ibv_recv_wr& request) {
       buffer.length = 1U << 31;
     entry.buffers()[i] = buffer;
   }
-  entry.record = index;
-  entry.count = count;
+  entry.ticket_and_count = count << Ticket::kBits | record.ticket.value;
   ++outstanding_;
   entry.sequence.store(++posted_, std::memory_order_release);
   prefetch_for_write(&ring_.entry(posted_));
+
   return 0;
 }
 

@@ -22,10 +22,12 @@ class ReceiveQueue {
   int post(ibv_recv_wr* request, ibv_recv_wr** bad_request);
 
   // Frees a request's place and gives its id. False if the completion is not for that request.
-  bool retire(uint32_t index, uint32_t check, uint64_t& wr_id) {
+  bool retire(Ticket ticket, uint64_t& wr_id) {
     const base::BiasedLock::Guard guard(lock_);
-    if (index >= records_.size() || records_[index].check != check) [[unlikely]]
+    const uint32_t index = ticket.record();
+    if (index >= records_.size() || records_[index].ticket != ticket) [[unlikely]]
       return false;
+    __builtin_prefetch(records_[index].first_buffer);  // The program reads it next.
     wr_id = release(index);
     return true;
   }
@@ -35,7 +37,8 @@ class ReceiveQueue {
   void flush(Report report) {
     const base::BiasedLock::Guard guard(lock_);
     ring_.flushed = posted_;
-    while (outstanding_ != 0) report(release(ring_.entry(posted_ - outstanding_).record));
+    while (outstanding_ != 0)
+      report(release(ring_.entry(posted_ - outstanding_).ticket().record()));
   }
 
  private:
@@ -44,7 +47,8 @@ class ReceiveQueue {
   // Reused newest first, so that there are only as many as have been outstanding at once.
   struct Record {
     uint64_t wr_id;
-    uint32_t check;  // kNone while free.
+    const void* first_buffer;
+    Ticket ticket;  // Of its present use, or of its next while it is free.
     uint32_t next_free;
   };
 
@@ -52,7 +56,7 @@ class ReceiveQueue {
   bool add_record();
   uint64_t release(uint32_t index) {
     Record& record = records_[index];
-    record.check = kNone;
+    record.ticket = record.ticket.reissued();
     record.next_free = std::exchange(first_free_, index);
     --outstanding_;
     return record.wr_id;

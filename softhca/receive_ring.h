@@ -4,16 +4,20 @@
 #include <atomic>
 #include <cstdint>
 
-#include "softhca/layout.h"
+#include "softhca/completion_ring.h"
 
 namespace softhca {
 
 // A cache line when the queue takes up to three buffers a request.
 struct ReceiveEntry {
   std::atomic<uint32_t> sequence;  // Its position plus one, written last.
-  uint16_t record;
-  uint16_t count;
+  uint32_t ticket_and_count;
 
+  bool is_at(uint64_t position) const {
+    return sequence.load(std::memory_order_acquire) == static_cast<uint32_t>(position + 1);
+  }
+  Ticket ticket() const { return {ticket_and_count & Ticket::kMask}; }
+  uint32_t count() const { return ticket_and_count >> Ticket::kBits; }
   ibv_sge* buffers() { return reinterpret_cast<ibv_sge*>(this + 1); }
 };
 
@@ -35,10 +39,7 @@ struct ReceiveRing {
   ReceiveEntry& entry(uint64_t position) {
     return *reinterpret_cast<ReceiveEntry*>(entries() + (position & mask) * stride);
   }
-  bool is_posted(uint64_t position) {
-    return entry(position).sequence.load(std::memory_order_acquire) ==
-           static_cast<uint32_t>(position + 1);
-  }
+  bool is_posted(uint64_t position) { return entry(position).is_at(position); }
   Origin& origin(uint32_t record) {
     return reinterpret_cast<Origin*>(entries() + (uint64_t{mask} + 1) * stride)[record];
   }
@@ -55,7 +56,7 @@ struct ReceiveRing {
   std::atomic<uint32_t> limit;  // An SRQ's low-water mark while it is armed.
   std::atomic<bool> limit_reached;
 
-  alignas(kCacheLine) std::atomic<uint64_t> taken;
+  alignas(kApart) std::atomic<uint64_t> taken;
   pthread_mutex_t turn;
   // The completion that the holder of `turn` is adding, for the next to repeat if it dies.
   struct Promise {

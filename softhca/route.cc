@@ -7,7 +7,9 @@ Outcome Route::bind(const Credentials& sender) {
   if (peer == nullptr || peer->state() == Peer::State::kGone) return Outcome::kGone;
   if (peer->state() == Peer::State::kGreeting) return Outcome::kConnecting;
   arena = &peer->arena();
-  SharedQp* const qp = arena->header().alive() ? arena->find_qp(qpn) : nullptr;
+  header = &arena->header();
+  recent_remote_key = nullptr;
+  SharedQp* const qp = header->alive() ? arena->find_qp(qpn) : nullptr;
   if (qp == nullptr) return Outcome::kGone;
 
   gate = qp->gate.load(std::memory_order_acquire);

@@ -34,6 +34,25 @@ struct Credentials {
   uint32_t psn;
 };
 
+// Guesses where the next message will end from where the last ones did. That line is being watched
+// and takes long to get, so it is asked for while the receive that names it is still on its way.
+class Forecast {
+ public:
+  void record(const char* last_byte) {
+    const auto seen = reinterpret_cast<uintptr_t>(last_byte);
+    const uintptr_t stride = seen - std::exchange(last_, seen);
+    next_ = stride == std::exchange(stride_, stride) ? seen + stride : 0;
+  }
+  void prepare() const {
+    if (next_ != 0) prefetch_for_write(reinterpret_cast<void*>(next_));
+  }
+
+ private:
+  uintptr_t last_ = 0;
+  uintptr_t stride_ = 0;
+  uintptr_t next_ = 0;
+};
+
 struct Route {
   // Brings the fields below up to date. kDone if the target takes this sender's traffic.
   Outcome bind(const Credentials& sender);
@@ -47,10 +66,14 @@ struct Route {
   uint64_t gate = 0;
   SharedQp* target = nullptr;
   ArenaView* arena = nullptr;
+  SharedHeader* header = nullptr;
   ReceiveRing* receives = nullptr;
   CompletionRing* completions = nullptr;
   uint64_t next_receive = 0;  // Of a queue that has no other sender.
   QpTerms terms = {};
+  Forecast forecast = {};
+  SharedKey* recent_local_key = nullptr;
+  SharedKey* recent_remote_key = nullptr;
 
   // A connection is to one QP, not to whichever has its number later.
   uint64_t birth = 0;

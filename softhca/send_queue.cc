@@ -1,6 +1,9 @@
 #include "softhca/send_queue.h"
 
+#include <span>
+
 #include "base/barrier.h"
+#include "softhca/express.h"
 #include "softhca/port.h"
 #include "softhca/receive_queue.h"
 #include "softhca/region.h"
@@ -123,31 +126,31 @@ inline Outcome SendQueue::refusal_of(const ibv_send_wr& request) const {
 int SendQueue::post(const ibv_send_wr& request, ibv_qp_state state) {
   if (const int error = check(request, state)) [[unlikely]]
     return error;
-  Outcome outcome = refusal_of(request);
-  if (outcome == Outcome::kDone) {
-    outcome = Outcome::kBusy;
-    if (state == IBV_QPS_RTS && waiting_.empty() && request.opcode != IBV_WR_BIND_MW) [[likely]] {
-      uint32_t length = 0;
-      if (!is_datagram()) {
-        outcome = attempt(route_, request, nullptr, length);
-      } else if (request.wr.ud.remote_qpn != kMulticastQpn) {
-        outcome = send_datagram(request.wr.ud.remote_qpn, request,
-                                static_cast<AddressHandle*>(request.wr.ud.ah)->heading(), length);
-      }
-      if (outcome == Outcome::kDone) [[likely]] {
-        ++posted_;
-        finish(request, length);
-        return 0;
-      }
-    }
-  }
-  return enqueue(request, outcome, state);
+  Outcome outcome = Outcome::kUnbound;
+  const bool may_leave = state == IBV_QPS_RTS && waiting_.empty();
+  if (may_leave) [[likely]]
+    outcome = deliver_express(poster_, route_, request);
+  if (outcome == Outcome::kUnbound) [[unlikely]]
+    outcome = first_attempt(request, may_leave);
+  if (outcome != Outcome::kDone) [[unlikely]]
+    return enqueue(request, outcome, state);
+  ++posted_;
+  finish(request);
+  return 0;
 }
 
-inline Outcome SendQueue::attempt(Route& route, const ibv_send_wr& request, const Heading* heading,
-                                  uint32_t& length) {
+Outcome SendQueue::first_attempt(const ibv_send_wr& request, bool may_leave) {
+  if (const Outcome refusal = refusal_of(request); refusal != Outcome::kDone) return refusal;
+  if (!may_leave || request.opcode == IBV_WR_BIND_MW) return Outcome::kBusy;
+  if (!is_datagram()) return attempt(route_, request, nullptr);
+  const auto& [address, qpn, qkey] = request.wr.ud;
+  if (qpn == kMulticastQpn) return Outcome::kBusy;
+  return send_datagram(qpn, request, static_cast<AddressHandle*>(address)->heading());
+}
+
+Outcome SendQueue::attempt(Route& route, const ibv_send_wr& request, const Heading* heading) {
   for (unsigned spins = 0;; ++spins) {
-    Outcome outcome = deliver(poster_, route, request, heading, length);
+    Outcome outcome = deliver(poster_, route, request, heading);
     if (outcome == Outcome::kDone) [[likely]]
       return outcome;
     outcome = prepare_again(route, outcome);
@@ -178,25 +181,23 @@ Outcome SendQueue::prepare_again(Route& route, Outcome outcome) {
   return outcome == Outcome::kDone ? Outcome::kDisturbed : outcome;
 }
 
-Outcome SendQueue::send_datagram(uint32_t qpn, ibv_send_wr request, const Heading& heading,
-                                 uint32_t& length) try {
+Outcome SendQueue::send_datagram(uint32_t qpn, ibv_send_wr request, const Heading& heading) try {
   if ((request.wr.ud.remote_qkey & kUseOwnQkey) != 0) request.wr.ud.remote_qkey = attributes_.qkey;
   if (datagram_routes_.size() > kMaxDatagramRoutes) datagram_routes_.clear();
   Route& route = datagram_routes_[qpn & kMulticastQpn];
   route.qpn = qpn & kMulticastQpn;
   // Its number may have passed to another process before this node has heard of the death.
-  if (route.target != nullptr && !route.arena->header().alive()) route.clear();
-  return attempt(route, request, &heading, length);
+  if (route.target != nullptr && !route.header->alive()) route.clear();
+  return attempt(route, request, &heading);
 } catch (const std::bad_alloc&) {
   return failure(IBV_WC_GENERAL_ERR);
 }
 
-Outcome SendQueue::attempt(Waiting& waiting, uint32_t& length) {
+Outcome SendQueue::attempt(Waiting& waiting) {
   if (is_final(waiting.outcome)) return waiting.outcome;
-  if (!is_datagram()) return attempt(route_, waiting.request, nullptr, length);
+  if (!is_datagram()) return attempt(route_, waiting.request, nullptr);
   for (; !waiting.recipients.empty(); waiting.recipients.pop_back()) {
-    Outcome outcome =
-        send_datagram(waiting.recipients.back(), waiting.request, waiting.heading, length);
+    Outcome outcome = send_datagram(waiting.recipients.back(), waiting.request, waiting.heading);
     if (!is_final(outcome)) outcome = after_delay(outcome);
     if (outcome != Outcome::kDone) return outcome;
   }
@@ -242,14 +243,13 @@ int SendQueue::enqueue(const ibv_send_wr& request, Outcome outcome, ibv_qp_state
 bool SendQueue::drain() {
   const uint32_t before = finished_;
   while (has_waiting() && !has_failed()) {
-    uint32_t length = 0;
-    Outcome outcome = attempt(waiting_.front(), length);
+    Outcome outcome = attempt(waiting_.front());
     if (!is_final(outcome)) outcome = after_delay(outcome);
     if (!is_final(outcome)) break;
     delay_reason_ = Outcome::kDone;
     failure_ = static_cast<ibv_wc_status>(outcome);
     if (has_failed()) break;
-    finish(waiting_.front().request, length);
+    finish(waiting_.front().request);
     waiting_.pop_front();
   }
   return finished_ != before;
@@ -282,7 +282,7 @@ SendQueue::Clock::duration SendQueue::patience_with(Outcome reason) const {
   }
 }
 
-inline void SendQueue::finish(const ibv_send_wr& request, uint32_t length) {
+inline void SendQueue::finish(const ibv_send_wr& request) {
   const uint32_t index = finished_++ & mask_;
   if (((request.send_flags | always_flags_) & IBV_SEND_SIGNALED) == 0) return;
   static constexpr std::array<uint8_t, IBV_WR_BIND_MW + 1> kOpcodes = {
@@ -290,7 +290,11 @@ inline void SendQueue::finish(const ibv_send_wr& request, uint32_t length) {
       IBV_WC_COMP_SWAP,  IBV_WC_FETCH_ADD,  IBV_WC_LOCAL_INV, IBV_WC_BIND_MW};
   records_[index].wr_id = request.wr_id;
   __atomic_store_n(&records_[index].end, finished_, __ATOMIC_RELEASE);
-  cq_.add({Completion::kSent, Completion::kGood, poster_.credentials.qpn, index, 0, length,
+  cq_.add({Completion::kSent,
+           Completion::kGood,
+           poster_.credentials.qpn,
+           {index},
+           static_cast<uint32_t>(length_of(request)),
            kOpcodes[request.opcode]});
 }
 

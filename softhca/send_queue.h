@@ -32,6 +32,11 @@ class SendQueue {
   // The oldest waiting request has failed for good, and the queue must be flushed.
   bool has_failed() const { return failure_ != IBV_WC_SUCCESS; }
 
+  // Null unless the QP is connected.
+  const ReceiveEntry* peers_next_receive() const {
+    return route_.target != nullptr ? &route_.receives->entry(route_.next_receive) : nullptr;
+  }
+
   // Frees the slots up to a completed request, as polling does on a NIC, and gives its id.
   uint64_t retire(uint32_t index) {
     const Record& record = records_[index];
@@ -65,16 +70,15 @@ class SendQueue {
   bool is_datagram() const { return poster_.credentials.type == IBV_QPT_UD; }
   int check(const ibv_send_wr& request, ibv_qp_state state) const;
   Outcome refusal_of(const ibv_send_wr& request) const;
-  Outcome attempt(Route& route, const ibv_send_wr& request, const Heading* heading,
-                  uint32_t& length);
+  [[gnu::noinline]] Outcome first_attempt(const ibv_send_wr& request, bool may_leave);
+  Outcome attempt(Route& route, const ibv_send_wr& request, const Heading* heading);
   Outcome prepare_again(Route& route, Outcome outcome);
-  Outcome send_datagram(uint32_t qpn, ibv_send_wr request, const Heading& heading,
-                        uint32_t& length);
-  Outcome attempt(Waiting& waiting, uint32_t& length);
-  int enqueue(const ibv_send_wr& request, Outcome outcome, ibv_qp_state state);
+  Outcome send_datagram(uint32_t qpn, ibv_send_wr request, const Heading& heading);
+  Outcome attempt(Waiting& waiting);
+  [[gnu::noinline]] int enqueue(const ibv_send_wr& request, Outcome outcome, ibv_qp_state state);
   Outcome after_delay(Outcome reason);
   Clock::duration patience_with(Outcome reason) const;
-  void finish(const ibv_send_wr& request, uint32_t length);
+  void finish(const ibv_send_wr& request);
   void discard_waiting();
 
   Pd& pd_;
