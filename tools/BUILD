@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "vapi_binary", "vapi_device_test", "vapi_library")
+load("//bazel:defs.bzl", "vapi_binary", "vapi_command_test", "vapi_device_test", "vapi_library")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -94,3 +94,36 @@ vapi_device_test(
         "//tests/support:run",
     ],
 )
+
+exports_files(["pair.sh"])
+
+SOFTHCA = ["softhca"]
+
+EVERY_LINK = SOFTHCA + [
+    "mlx5-roce",
+    "rxe",
+]
+
+[vapi_command_test(
+    name = scenario + "_test",
+    size = "medium",
+    args = [scenario],
+    command = "tools_test.sh",
+    data = [
+        "pair.sh",
+        "//packaging:prefix",
+    ],
+    devices = devices,
+    # A sanitized library cannot be preloaded into a stock program.
+    tags = ["no-sanitizer"],
+) for scenario, devices in {
+    "command_lines": SOFTHCA,
+    "lost_peers": SOFTHCA,
+    "mixed_pairs": EVERY_LINK,
+    "our_pairs": EVERY_LINK,
+    "perftest": SOFTHCA,
+    "running": EVERY_LINK,
+    "status": EVERY_LINK,
+    "stock_pingpongs": SOFTHCA,
+    "two_subnets": ["rxe"],
+}.items()]
