@@ -4,7 +4,7 @@ set multiplot layout 1,2 title "NetPIPE on VAPI"
 stats $figures nooutput
 set xrange [STATS_min_x / 2 : STATS_max_x * 2]
 set logscale x 2
-set xtics 16 format "%.0b %BB"
+set xtics ("1 B" 1, "16 B" 16, "256 B" 256, "4 KiB" 2**12, "64 KiB" 2**16, "1 MiB" 2**20, "8 MiB" 2**23)
 set xlabel "message size"
 set grid
 unset key
