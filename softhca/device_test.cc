@@ -125,6 +125,29 @@ TEST_F(Device, RetriesRunOutOnlyIfTheyAreFinite) {
   }
 }
 
+TEST_F(Device, SqdFinishesWhatHasStartedAndHoldsTheRest) {
+  open("none");
+  ASSERT_EQ(End::post(a, IBV_WR_SEND, memory, 8), 0);
+  ibv_qp_attr attr{};
+  attr.en_sqd_async_notify = 1;
+  ASSERT_EQ(End::move(a, attr, IBV_QPS_SQD, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY), 0);
+  ASSERT_EQ(End::post(a, IBV_WR_RDMA_WRITE, memory, 8, memory + 8), 0);
+  ibv_qp_init_attr init{};
+  ASSERT_EQ(query_qp(a, &attr, 0, &init), 0);
+  EXPECT_EQ(attr.sq_draining, 1);
+
+  ASSERT_EQ(End::receive(b, memory + 64, 8), 0);
+  ibv_async_event event{};
+  ASSERT_EQ(get_async_event(end->context, &event), 0);
+  EXPECT_EQ(event.event_type, IBV_EVENT_SQ_DRAINED);
+  ack_async_event(&event);
+  EXPECT_EQ(end->wait().opcode, IBV_WC_RECV);
+  EXPECT_EQ(end->wait().opcode, IBV_WC_SEND);
+  EXPECT_TRUE(tests::never([&] { return end->poll().has_value(); }));
+  ASSERT_EQ(End::move(a, attr, IBV_QPS_RTS), 0);
+  EXPECT_EQ(end->wait().opcode, IBV_WC_RDMA_WRITE);
+}
+
 TEST_F(Device, ANewQpWithAnOldNumberIsNotTheOneConnectedTo) {
   open("none");
   const uint32_t number = b->qp_num;

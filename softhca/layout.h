@@ -133,6 +133,7 @@ struct SharedQp {
   std::atomic<uint64_t> birth;  // Tells apart the QPs that had this number; 0 when free.
   std::atomic<ibv_qp_state> state;
   std::atomic<Fault> fault;
+  std::atomic<bool> reached_in_rtr;  // A message has come before the QP was ready to send.
   uint32_t next_free;
   QpTerms terms;
   Activity activity;

@@ -150,7 +150,7 @@ void Node::retry_one() {
 // A doorbell can be lost in a full socket, so it says only that some flag may be set.
 void Node::on_doorbell(const Visitor& visitor, uint32_t wanted_channel) {
   const std::lock_guard lock(mutex_);
-  for_each_qp([](Qp& qp) { qp.absorb_fault(); });
+  for_each_qp([](Qp& qp) { qp.absorb_flags(); });
   for (Srq* const srq : srqs_) srq->report_limit();
   for (Cq* const cq : cqs_) {
     cq->relay_events();
@@ -164,7 +164,7 @@ void Node::on_doorbell(const Visitor& visitor, uint32_t wanted_channel) {
 // It may have died between any two steps of telling us something.
 void Node::on_visitor_gone() {
   const std::lock_guard lock(mutex_);
-  for_each_qp([](Qp& qp) { qp.absorb_fault(); });
+  for_each_qp([](Qp& qp) { qp.absorb_flags(); });
   for (Srq* const srq : srqs_) srq->report_limit();
   for (Cq* const cq : cqs_) cq->recover_events();
 }

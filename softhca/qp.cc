@@ -68,7 +68,7 @@ void Qp::raise(ibv_event_type type) {
 
 void Qp::modify(const ibv_qp_attr& attr, int mask) {
   std::unique_lock lock(node().mutex());
-  absorb_fault();
+  absorb_flags();
   check_transition(owner(), qp_base.qp_type, state(), attr, mask);
 
   std::shared_ptr<Peer> peer;
@@ -87,7 +87,7 @@ void Qp::modify(const ibv_qp_attr& attr, int mask) {
   {
     const Guard guard(lock_);
     apply(attr, mask, std::move(peer));
-    must_watch = state() == IBV_QPS_RTS && sends_.has_waiting() && !std::exchange(watched_, true);
+    must_watch = sends_.has_started() && !std::exchange(watched_, true);
     qp_base.state = state();
   }
   lock.unlock();
@@ -105,15 +105,24 @@ void Qp::apply(const ibv_qp_attr& attr, int mask, std::shared_ptr<Peer> peer) {
   if (from == IBV_QPS_RTR) sends_.start();
   if (to >= IBV_QPS_RTR) open_gate();
   set_state(to);
-  // No request is ever half sent, so the queue has drained already.
-  if ((mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 && attr.en_sqd_async_notify != 0)
+  if (from == to) return;
+  sends_.pause(to == IBV_QPS_SQD);
+  owes_drain_event_ = (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 && attr.en_sqd_async_notify != 0;
+  report_drain();
+}
+
+void Qp::report_drain() {
+  if (state() == IBV_QPS_SQD && !sends_.has_started() && std::exchange(owes_drain_event_, false)) {
     raise(IBV_EVENT_SQ_DRAINED);
+  }
 }
 
 void Qp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init) {
   const std::lock_guard lock(node().mutex());
-  absorb_fault();
+  absorb_flags();
+  const Guard guard(lock_);
   attr = attributes_;
+  attr.sq_draining = state() == IBV_QPS_SQD && sends_.has_started() ? 1 : 0;
   attr.cur_qp_state = attr.qp_state = qp_base.state = state();
   attr.cap = init_.cap;
   init = init_;
@@ -187,6 +196,7 @@ void Qp::reset() {
   set_state(IBV_QPS_RESET);
   close_gate();
   shared_->fault = Fault::kNone;
+  shared_->reached_in_rtr = contact_reported_ = false;
   sends_.reset();
   receive_cq_->settle([this] {
     receive_cq_->remove_all_of(number_);
@@ -195,7 +205,8 @@ void Qp::reset() {
   attributes_ = {};
 }
 
-void Qp::absorb_fault() {
+void Qp::absorb_flags() {
+  if (shared_->reached_in_rtr && !std::exchange(contact_reported_, true)) raise(IBV_EVENT_COMM_EST);
   const Fault fault = shared_->fault;
   if (fault == Fault::kNone || !may_have_senders_) return;
   const Guard guard(lock_);
@@ -206,18 +217,19 @@ void Qp::absorb_fault() {
 
 bool Qp::retry() {
   const Guard guard(lock_);
-  if (state() != IBV_QPS_RTS || !sends_.has_waiting()) return false;
+  if (state() >= IBV_QPS_SQE || !sends_.has_started()) return false;
   const bool progress = sends_.drain();
   if (sends_.has_failed()) {
     const base::CancellationDeferred deferred;
     flush_if_failed();
   }
+  report_drain();
   return progress;
 }
 
 bool Qp::stop_watching() {
   const Guard guard(lock_);
-  watched_ = state() == IBV_QPS_RTS && sends_.has_waiting();
+  watched_ = sends_.has_started();
   return !watched_;
 }
 

@@ -37,7 +37,7 @@ class Qp : public ibv_qp_ex, public Resource {
   // These need the node's lock.
   bool retry();          // Returns whether any waiting send has left.
   bool stop_watching();  // False while there is reason to retry.
-  void absorb_fault();
+  void absorb_flags();   // Acts on what senders have noted in the shared QP.
   void forget(const Peer& peer);
 
  private:
@@ -56,6 +56,7 @@ class Qp : public ibv_qp_ex, public Resource {
   void apply(const ibv_qp_attr& attr, int mask, std::shared_ptr<Peer> peer);
   void open_gate();
   void close_gate();
+  void report_drain();
   void flush_if_failed();
   void enter_error();
   void flush_receives();
@@ -76,8 +77,10 @@ class Qp : public ibv_qp_ex, public Resource {
   base::BiasedLock lock_;
   std::atomic<ibv_qp_state> state_ = IBV_QPS_RESET;
   bool watched_ = false;
+  bool owes_drain_event_ = false;
   bool may_have_senders_ = false;
   bool has_stragglers_ = false;
+  bool contact_reported_ = false;
   std::map<std::string, Membership> groups_;
 };
 

@@ -176,6 +176,10 @@ Outcome SendQueue::prepare_again(Route& route, Outcome outcome) {
     }
     if (is_datagram()) route.peer = pd_.node().fabric().connect(slot_of(route.qpn));
     outcome = route.bind(poster_.credentials);
+    if (outcome == Outcome::kDone && !is_datagram() && route.target->state == IBV_QPS_RTR &&
+        !route.target->reached_in_rtr.exchange(true)) {
+      route.peer->ring();
+    }
   });
   if (error != 0) return failure(IBV_WC_GENERAL_ERR);
   return outcome == Outcome::kDone ? Outcome::kDisturbed : outcome;
@@ -242,7 +246,7 @@ int SendQueue::enqueue(const ibv_send_wr& request, Outcome outcome, ibv_qp_state
 
 bool SendQueue::drain() {
   const uint32_t before = finished_;
-  while (has_waiting() && !has_failed()) {
+  while (has_started() && !has_failed()) {
     Outcome outcome = attempt(waiting_.front());
     if (!is_final(outcome)) outcome = after_delay(outcome);
     if (!is_final(outcome)) break;
@@ -318,6 +322,7 @@ void SendQueue::reset() {
 
 void SendQueue::discard_waiting() {
   waiting_.clear();
+  paused_at_.reset();
   failure_ = IBV_WC_SUCCESS;
   delay_reason_ = Outcome::kDone;
   retired_ = finished_ = posted_;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -29,6 +30,9 @@ class SendQueue {
   // Tries the waiting requests. Returns whether any has left.
   bool drain();
   bool has_waiting() const { return !waiting_.empty(); }
+  // Requests posted while the queue is paused stay in it. Those from before count as started.
+  void pause(bool paused) { paused_at_ = paused ? std::optional(posted_) : std::nullopt; }
+  bool has_started() const { return has_waiting() && paused_at_ != finished_; }
   // The oldest waiting request has failed for good, and the queue must be flushed.
   bool has_failed() const { return failure_ != IBV_WC_SUCCESS; }
 
@@ -98,6 +102,7 @@ class SendQueue {
   uint32_t finished_ = 0;
   std::atomic<uint32_t> retired_ = 0;
   std::deque<Waiting> waiting_;
+  std::optional<uint32_t> paused_at_;
   ibv_wc_status failure_ = IBV_WC_SUCCESS;
   Outcome delay_reason_ = Outcome::kDone;
   Clock::time_point delayed_since_;
