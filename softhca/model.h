@@ -9,7 +9,7 @@ namespace softhca {
 
 struct Model {
   const char* name;
-  uint32_t vendor = 0;
+  uint32_t vendor = 0xFFFFFF;  // Stands for none, as in other software devices.
   uint32_t part = 0;
   const char* firmware = "1.0.0";
 

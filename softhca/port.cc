@@ -128,13 +128,15 @@ int operations::query_device_ex(ibv_context* context, const ibv_query_device_ex_
   all.hca_core_clock = 1'000'000;  // In kHz: timestamps are nanoseconds.
 
   // No region is ever pinned, so each is on demand already.
-  constexpr uint32_t kMessages = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV;
+  const Model& model = Context::of(context).model();
+  const uint32_t messages =
+      IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | (model.has_srq ? IBV_ODP_SUPPORT_SRQ_RECV : 0);
   all.odp_caps.general_caps = IBV_ODP_SUPPORT;
   all.odp_caps.per_transport_caps = {
-      .rc_odp_caps = kMessages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
-                     (Context::of(context).model().has_atomics ? IBV_ODP_SUPPORT_ATOMIC : 0),
-      .uc_odp_caps = kMessages | IBV_ODP_SUPPORT_WRITE,
-      .ud_odp_caps = kMessages};
+      .rc_odp_caps = messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+                     (model.has_atomics ? IBV_ODP_SUPPORT_ATOMIC : 0),
+      .uc_odp_caps = messages | IBV_ODP_SUPPORT_WRITE,
+      .ud_odp_caps = messages};
   copy_out(all, attr, size);
   return 0;
 }
