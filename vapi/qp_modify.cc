@@ -150,7 +150,9 @@ VAPI_qp_attr_t merge(VAPI_qp_attr_t into, const VAPI_qp_attr_t& from, Mask mask)
 // raised to about half a second for a lost packet and a quarter for a late receive.
 constexpr std::uint8_t kShortestTimeout = 14;
 constexpr std::uint8_t kLongestTimeout = 31;
-constexpr std::uint8_t kMostRetries = 7;  // For RNR retries, 7 stands for no limit.
+// 7 stands for no limit on RNR retries, and Soft-RoCE takes it so for the others too.
+constexpr std::uint8_t kMostRetries = 6;
+constexpr std::uint8_t kEndlessRetries = 7;
 constexpr std::uint32_t kShortestFiniteRnrTimer = IB_RNR_NAK_TIMER_40_96;
 
 std::uint8_t lenient_timeout(std::uint8_t timeout) {
@@ -160,7 +162,7 @@ std::uint8_t lenient_timeout(std::uint8_t timeout) {
 // The timer paces the peer's retries. A program that retries without limit is taken to have a
 // peer that does too, and for which a longer timer would only be slower.
 std::uint8_t lenient_rnr_timer(const VAPI_qp_attr_t& attr) {
-  if (attr.rnr_retry >= kMostRetries || attr.min_rnr_timer == IB_RNR_NAK_TIMER_655_36) {
+  if (attr.rnr_retry >= kEndlessRetries || attr.min_rnr_timer == IB_RNR_NAK_TIMER_655_36) {
     return attr.min_rnr_timer;
   }
   return std::max(attr.min_rnr_timer, kShortestFiniteRnrTimer);
@@ -187,7 +189,7 @@ ibv_qp_attr translate(const VAPI_qp_attr_t& attr, const VAPI_hca_cap_t& limits) 
   verbs.sq_psn = attr.sq_psn & IB_PSN_MAX;
   verbs.timeout = lenient_timeout(attr.timeout);
   verbs.retry_cnt = kMostRetries;
-  verbs.rnr_retry = attr.rnr_retry >= kMostRetries ? kMostRetries : kMostRetries - 1;
+  verbs.rnr_retry = attr.rnr_retry >= kEndlessRetries ? kEndlessRetries : kMostRetries;
   verbs.min_rnr_timer = lenient_rnr_timer(attr);
   // Programs let an initiator have more reads under way than they let its target accept.
   verbs.max_dest_rd_atomic = attr.qp_ous_rd_atom != 0 ? limits.max_qp_ous_rd_atom : 0;

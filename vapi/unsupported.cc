@@ -12,9 +12,11 @@ constexpr char kManagement[] = "management traffic now goes through libibumad";
 constexpr char kKernelHandles[] = "there is no kernel VAPI to hand the object to";
 constexpr char kDeviceMemory[] = "today's adapters have no such memory; register host memory";
 
-VAPI_ret_t unsupported(const char* name, VAPI_hca_hndl_t hca, const char* reason) {
+VAPI_ret_t unsupported(const char* name, VAPI_hca_hndl_t hca, const char* reason,
+                       bool is_well_formed = true) {
   return control_call(name, {{"hca", hca}}, [&] {
     find_hca(hca);
+    require(is_well_formed, VAPI_EINVAL_PARAM);
     base::log_error("%s is not supported: %s", name, reason);
     throw Refusal{VAPI_ENOSYS};
   });
@@ -29,9 +31,10 @@ VAPI_ret_t VAPI_modify_hca_attr(VAPI_hca_hndl_t hca, IB_port_t, VAPI_hca_attr_t*
   return unsupported(__func__, hca, "only the kernel can change a port's attributes");
 }
 
-VAPI_ret_t VAPI_get_special_qp(VAPI_hca_hndl_t hca, IB_port_t, VAPI_special_qp_t,
+VAPI_ret_t VAPI_get_special_qp(VAPI_hca_hndl_t hca, IB_port_t, VAPI_special_qp_t kind,
                                VAPI_qp_init_attr_t*, VAPI_qp_hndl_t*, VAPI_qp_cap_t*) {
-  return unsupported(__func__, hca, kManagement);
+  return unsupported(__func__, hca, kManagement,
+                     kind != VAPI_REGULAR_QP && kind <= VAPI_RAW_ETY_QP);
 }
 
 VAPI_ret_t EVAPI_post_gsi_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t, VAPI_sr_desc_t*, VAPI_pkey_ix_t) {

@@ -16,9 +16,13 @@ struct Binding {
   Use<Mr> region;
 };
 
-VAPI_mr_hndl_t find_bindable(const Pd& pd, VAPI_lkey_t key) {
-  if (const std::lock_guard lock(registry_mutex()); pd.bindable_regions.contains(key)) {
-    return pd.bindable_regions.find(key)->second;
+// A size of 0 unbinds the window. Any region will do for that, but some providers need one.
+VAPI_mr_hndl_t find_bindable(const Pd& pd, const VAPI_mw_bind_t& bind) {
+  {
+    const std::lock_guard lock(registry_mutex());
+    const auto& regions = pd.bindable_regions;
+    const auto found = bind.size != 0 ? regions.find(bind.mr_lkey) : regions.begin();
+    if (found != regions.end()) return found->second;
   }
   base::log_error("a window needs the l_key of a region of its own PD with VAPI_EN_MEMREG_BIND");
   throw Refusal{VAPI_EINVAL_PARAM};
@@ -47,12 +51,12 @@ VAPI_rkey_t bind_window(VAPI_hca_hndl_t hca, VAPI_mw_hndl_t handle, const VAPI_m
   wr.send_flags = qp->send_flags(comp_type);
   wr.bind_mw.mw = window.mw.get();
 
-  // A size of 0 unbinds the window.
+  const VAPI_mr_hndl_t region_handle = find_bindable(*window.pd, *bind);
+  binding->region = table<Mr>.use(hca, region_handle);
+  wr.bind_mw.bind_info.mr = binding->region->mr.get();
   Use<Mr> region;
   if (bind->size != 0) {
-    const VAPI_mr_hndl_t region_handle = find_bindable(*window.pd, bind->mr_lkey);
     region = table<Mr>.use(hca, region_handle);
-    binding->region = table<Mr>.use(hca, region_handle);
     require_within(region->description, *bind);
     wr.bind_mw.bind_info = {region->mr.get(), bind->start, bind->size,
                             bind->acl & (kRemoteChanges | VAPI_EN_REMOTE_READ)};

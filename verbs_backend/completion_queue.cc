@@ -95,10 +95,6 @@ void CompletionQueue::absorb(const ibv_wc& completion) {
     return request.queue->finish_hidden();
   }
   if (!request.queue->complete(request, completion)) return;
-  if (request.summary.operation == kDatagramReceive && completion.status == IBV_WC_SUCCESS) {
-    request.completion.slid =
-        device_.identify_sender(completion, reinterpret_cast<void*>(request.summary.grh_address));
-  }
   ready_.push(request);
   ++ready_count_;
   ++arrivals_;

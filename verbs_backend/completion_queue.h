@@ -127,6 +127,10 @@ class CompletionQueue {
     if (ready_.empty()) collect();
     if (ready_.empty()) return failed_ ? Polled::kDeviceFailed : Polled::kEmpty;
     Request& request = ready_.pop();
+    // Not sooner: a program that destroys a queue pair may have freed its buffers already.
+    if (request.summary.operation == kDatagramReceive) {
+      device_.identify_sender(request.completion, {request.list(), request.summary.length});
+    }
     deliver(request.summary, request.completion, request.slots_released);
     --ready_count_;
     request.queue->release(request);

@@ -23,13 +23,6 @@ Owned<T> own(T* object, int (*destroy)(T*), const char* action) {
   return {object, {destroy}};
 }
 
-ibv_gid mapped_gid(std::uint32_t ipv4_address) {
-  ibv_gid gid{};
-  gid.raw[10] = gid.raw[11] = 0xFF;
-  std::memcpy(&gid.raw[12], &ipv4_address, sizeof ipv4_address);
-  return gid;
-}
-
 }  // namespace
 
 Device::Device(const PortChoice& choice)
@@ -75,22 +68,22 @@ void Device::complete_address(ibv_ah_attr& address) const {
   if (port_->complete_address(address) != PortError::kNone) throw Failure(EHOSTUNREACH, nullptr);
 }
 
-std::uint16_t Device::identify_sender(const ibv_wc& completion, void* grh) const {
-  const std::uint16_t lid = port_->sender_lid(completion, grh);
-  if (!port_->is_ethernet() || grh == nullptr) return lid;
-
-  iphdr ip;
-  std::memcpy(&ip, static_cast<char*>(grh) + kGrhSize - sizeof ip, sizeof ip);
-  if (ip.version != IPVERSION || ip.ihl != sizeof ip / 4 || ip.protocol != IPPROTO_UDP) return lid;
-  constexpr std::uint8_t kTransportHeader = 0x1B;
-  const ibv_grh header{htonl(6U << 28 | ip.tos << 20),
-                       htons(ntohs(ip.tot_len) - sizeof ip),
-                       kTransportHeader,
-                       ip.ttl,
-                       mapped_gid(ip.saddr),
-                       mapped_gid(ip.daddr)};
-  std::memcpy(grh, &header, sizeof header);
-  return lid;
+void Device::identify_sender(ibv_wc& completion, ScatterList buffer) const {
+  if (!port_->is_ethernet() || completion.status != IBV_WC_SUCCESS) return;
+  struct {
+    std::byte start[sizeof(ibv_grh) - sizeof(iphdr)];
+    iphdr ip;
+  } header{};
+  std::span<std::byte> missing = std::as_writable_bytes(std::span(&header, 1));
+  for (const ibv_sge& piece : buffer) {
+    const std::size_t length = std::min<std::size_t>(piece.length, missing.size());
+    std::memcpy(missing.data(), reinterpret_cast<const void*>(piece.addr), length);
+    missing = missing.subspan(length);
+  }
+  completion.slid = port_->sender_lid(completion, &header);
+  if (header.ip.version == IPVERSION && header.ip.protocol == IPPROTO_UDP) {
+    completion.wc_flags &= ~IBV_WC_GRH;
+  }
 }
 
 std::uint32_t Device::max_list_entries() const {

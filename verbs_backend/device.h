@@ -13,6 +13,7 @@
 #include "verbs_backend/helper.h"
 #include "verbs_backend/owned.h"
 #include "verbs_backend/port/port.h"
+#include "verbs_backend/request.h"
 
 namespace verbs_backend {
 
@@ -49,9 +50,9 @@ class Device {
   Owned<ibv_ah> create_address(ibv_pd* pd, ibv_ah_attr address) const;
   void complete_address(ibv_ah_attr& address) const;
 
-  // The LID of a datagram's sender. Over IPv4 the device leaves junk and an IP header where the
-  // GRH belongs, and this puts a real one there. `grh` may be null.
-  std::uint16_t identify_sender(const ibv_wc& completion, void* grh) const;
+  // Gives a datagram's completion the sender's LID on Ethernet too, and leaves IBV_WC_GRH set only
+  // if the buffer starts with one: over IPv4 it has junk and an IP header there.
+  void identify_sender(ibv_wc& completion, ScatterList buffer) const;
 
   std::uint32_t max_list_entries() const;
   std::uint32_t datagram_limit() const { return 128U << port_->attributes().active_mtu; }

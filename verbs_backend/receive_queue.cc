@@ -9,11 +9,16 @@ namespace verbs_backend {
 
 using Guard = base::BiasedLock::Guard;
 
+void BasicReceiveQueue::keep_list(ScatterList list) {
+  if (takes_datagrams_) std::copy(list.begin(), list.end(), next_record().list());
+}
+
 Posted BasicReceiveQueue::post_copy(const Summary& summary, ScatterList list) {
   if (const Posted room = make_room(1); room != Posted::kYes) return room;
   Deferred& copy = take_deferred();
   copy.receive = {0, nullptr, copy.list(), static_cast<int>(list.size())};
   std::copy(list.begin(), list.end(), copy.list());
+  keep_list(list);
   return admit(summary, copy);
 }
 
@@ -23,15 +28,17 @@ int BasicReceiveQueue::submit(Deferred& deferred, std::uint64_t wr_id) {
 }
 
 ReceiveQueue::ReceiveQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape)
-    : BasicReceiveQueue(shape, cq.device().helper(), owner),
+    : BasicReceiveQueue(shape, cq.device().helper(), owner, owner.verbs()->qp_type == IBV_QPT_UD),
       qp_(owner.verbs()),
       operation_(qp_->qp_type == IBV_QPT_UD ? kDatagramReceive : kReceive),
       owner_(owner),
       cq_(cq) {}
 
 Posted ReceiveQueue::post(std::uint64_t id, ScatterList list, bool signalled) {
-  const Summary summary = summarize(id, operation_, flags(signalled), list);
-  return has_fast_room() ? submit_new(summary, list) : post_copy(summary, list);
+  const Summary summary{id, operation_, flags(signalled), list.size()};
+  if (!has_fast_room()) return post_copy(summary, list);
+  keep_list(list);
+  return submit_new(summary, list);
 }
 
 void ReceiveQueue::reap() {
@@ -71,7 +78,7 @@ std::unique_ptr<SharedReceiveQueue> SharedReceiveQueue::create(Device& device, i
 
 SharedReceiveQueue::SharedReceiveQueue(Device& device, Owned<ibv_srq> srq, base::BiasedLock& lock,
                                        const Shape& shape, std::uint64_t tag)
-    : BasicReceiveQueue(shape, device.helper(), *this),
+    : BasicReceiveQueue(shape, device.helper(), *this, true),
       device_(device),
       srq_(std::move(srq)),
       lock_(lock),

@@ -10,7 +10,6 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <span>
 
 #include "base/biased_lock.h"
 #include "verbs_backend/device.h"
@@ -21,25 +20,23 @@ namespace verbs_backend {
 class CompletionQueue;
 class QueuePair;
 
-// A list with no empty entry.
-using ScatterList = std::span<const ibv_sge>;
-
 // What the two kinds have in common.
 class BasicReceiveQueue : public WorkQueue {
  protected:
-  using WorkQueue::WorkQueue;
+  BasicReceiveQueue(const Shape& shape, Helper& helper, Task& task, bool takes_datagrams)
+      : WorkQueue(shape, helper, task, takes_datagrams), takes_datagrams_(takes_datagrams) {}
   ~BasicReceiveQueue() = default;
 
-  static Summary summarize(std::uint64_t id, std::uint32_t operation, std::uint32_t flags,
-                           ScatterList list) {
-    return {id, operation, flags, {!list.empty() && list[0].length >= kGrhSize ? list[0].addr : 0}};
-  }
+  // Call it just before the request is recorded.
+  void keep_list(ScatterList list);
   Posted post_copy(const Summary& summary, ScatterList list);
   virtual int post_to_device(ibv_recv_wr& wr) = 0;
 
  private:
   int submit(Deferred& deferred, std::uint64_t wr_id) final;
   void make_empty(Deferred& deferred) final { deferred.receive.num_sge = 0; }
+
+  const bool takes_datagrams_;
 };
 
 class ReceiveQueue final : public BasicReceiveQueue {
@@ -50,7 +47,7 @@ class ReceiveQueue final : public BasicReceiveQueue {
 
   // The usual case of `post`, in line, if `has_fast_room` on a connected queue pair.
   [[gnu::always_inline]] Posted post_directly(std::uint64_t id, ScatterList list, bool signalled) {
-    return submit_new({id, kReceive, flags(signalled), {}}, list);
+    return submit_new({id, kReceive, flags(signalled), list.size()}, list);
   }
 
   void reap() override;
@@ -94,7 +91,7 @@ class SharedReceiveQueue final : private Task, public BasicReceiveQueue {
   ~SharedReceiveQueue();
 
   Posted post(std::uint64_t id, ScatterList list) {
-    return post_copy(summarize(id, kReceive, IBV_SEND_SIGNALED, list), list);
+    return post_copy({id, kReceive, IBV_SEND_SIGNALED, list.size()}, list);
   }
 
   // Asks for one event when fewer than `limit` receives are left. 0 takes the request back.

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 #include <vector>
 
 namespace verbs_backend {
@@ -19,17 +20,15 @@ struct Deferred;
 inline constexpr std::uint32_t kReceive = 128;
 inline constexpr std::uint32_t kDatagramReceive = 129;
 
-inline constexpr std::uint32_t kGrhSize = sizeof(ibv_grh);
+// A list with no empty entry.
+using ScatterList = std::span<const ibv_sge>;
 
 // What the program asked for. A device does not repeat all of it in a completion.
 struct Summary {
   std::uint64_t id;
   std::uint32_t operation;
-  std::uint32_t flags;  // `ibv_send_flags`, for receives too.
-  union {
-    std::uint64_t length;       // Of a send.
-    std::uint64_t grh_address;  // Of a receive: 0 unless its first buffer can hold a whole GRH.
-  };
+  std::uint32_t flags;   // `ibv_send_flags`, for receives too.
+  std::uint64_t length;  // Of a send in bytes, and of a receive in list entries.
 
   bool is_receive() const { return operation >= kReceive; }
   bool is_signalled() const { return (flags & IBV_SEND_SIGNALED) != 0; }
@@ -45,6 +44,9 @@ struct Request {
   // While its completion waits for the program.
   ibv_wc completion;
   std::uint32_t slots_released;
+
+  // A receive that may get a datagram is followed by its list, which says where the GRH is.
+  ibv_sge* list() { return reinterpret_cast<ibv_sge*>(this + 1); }
 
   static Request& of(const ibv_wc& completion) {
     return *reinterpret_cast<Request*>(completion.wr_id);
@@ -110,6 +112,7 @@ class Pool {
     if (count > capacity_) grow(std::max(count - capacity_, std::min(capacity_, kLargestStep)));
   }
 
+  T& next() const { return *free_; }
   T& take() {
     T& item = *free_;
     free_ = item.next;

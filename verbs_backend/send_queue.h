@@ -56,7 +56,7 @@ class SendQueue final : public WorkQueue {
     return Posted::kYes;
   }
   static Summary summarize(const ibv_send_wr& wr, std::uint64_t length) {
-    return {wr.wr_id, wr.opcode, wr.send_flags, {length}};
+    return {wr.wr_id, wr.opcode, wr.send_flags, length};
   }
   Posted post_checkpoint(ibv_send_wr& wr, std::uint64_t length);
   Posted post_copy(const ibv_send_wr& wr, std::uint64_t length,

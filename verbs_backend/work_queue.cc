@@ -20,8 +20,8 @@ Request blank_record(WorkQueue* queue) {
 
 }  // namespace
 
-WorkQueue::WorkQueue(const Shape& shape, Helper& helper, Task& task)
-    : records_(blank_record(this)),
+WorkQueue::WorkQueue(const Shape& shape, Helper& helper, Task& task, bool keeps_lists)
+    : records_(blank_record(this), keeps_lists ? shape.list_bytes : 0),
       depth_(shape.depth),
       device_depth_(shape.device_depth),
       copies_({}, shape.list_bytes),

@@ -104,7 +104,7 @@ class WorkQueue {
   virtual void release(Request& request);
 
  protected:
-  WorkQueue(const Shape& shape, Helper& helper, Task& task);
+  WorkQueue(const Shape& shape, Helper& helper, Task& task, bool keeps_lists = false);
   ~WorkQueue() = default;
 
   // Returns non-zero if the device refuses.
@@ -132,6 +132,8 @@ class WorkQueue {
     drop_refused(wr_id);
     return Posted::kRefused;
   }
+
+  Request& next_record() const { return records_.next(); }
 
   // The careful path: `make_room`, then fill in `take_deferred()`, then `admit`.
   Deferred& take_deferred() { return copies_.take(); }
