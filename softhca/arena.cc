@@ -63,7 +63,9 @@ Arena::Arena()
 }
 
 // Peers and sealed pages may keep the file itself alive for long.
-Arena::~Arena() { discard({0, top_}); }
+Arena::~Arena() {
+  if (!has_abandoned_blocks_) discard({0, top_});
+}
 
 uint64_t Arena::extend(uint64_t bytes) {
   bytes = whole_pages({0, bytes}).size();
@@ -111,8 +113,14 @@ Arena::Block::Block(Arena& arena, uint64_t bytes) : arena_(arena) {
 }
 
 Arena::Block::~Block() {
+  if (abandoned_) {
+    // The first page may hold a lock of that peer's. Wiped, it would stay on its thread's list of
+    // robust mutexes, which the C library writes through long after the mapping has gone.
+    arena_.has_abandoned_blocks_ = true;
+    arena_.discard({place_.begin + page_size(), place_.end});
+    return;
+  }
   arena_.discard(place_);
-  if (abandoned_) return;
   // Without memory to note it in, only the offsets are lost.
   as_verb([this] {
     const std::lock_guard lock(arena_.recycling_);

@@ -122,6 +122,7 @@ class Arena : public ArenaView {
   uint64_t file_size_ = 0;
   std::mutex recycling_;
   std::map<uint64_t, std::vector<uint64_t>> free_by_size_;
+  std::atomic<bool> has_abandoned_blocks_ = false;
 };
 
 // Hands out the entries of one of this node's tables. The caller serialises.
