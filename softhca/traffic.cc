@@ -1,6 +1,7 @@
 #include "softhca/traffic.h"
 
 #include <dirent.h>
+#include <poll.h>
 #include <sched.h>
 
 #include <chrono>
@@ -19,6 +20,7 @@ using namespace std::chrono_literals;
 
 // A peer that is only traced, or runs a short signal handler, is not taken for stopped.
 constexpr auto kGrace = 20ms;
+constexpr unsigned kSpins = 200;
 
 bool task_is_running(int tasks, const char* name) {
   std::array<char, NAME_MAX + sizeof "/stat"> path;
@@ -34,9 +36,9 @@ bool task_is_running(int tasks, const char* name) {
 
 // Most operations end within microseconds; after that, let their thread have the processor.
 void back_off(unsigned round) {
-  if (round < 200) {
+  if (round < kSpins) {
     base::spin_pause();
-  } else if (round < 220) {
+  } else if (round < kSpins + 20) {
     sched_yield();
   } else {
     std::this_thread::sleep_for(100us);
@@ -52,6 +54,7 @@ bool outlast(const Visitor& visitor, Activity& activity, uint64_t operation, Ran
   const auto patient_until = steady_clock::now() + (known_straggler ? 0ms : kGrace);
   uint64_t given = 0;
   for (unsigned round = 0; activity.current == operation; back_off(round++)) {
+    if (round >= kSpins && visitor.has_hung_up()) return false;
     if (steady_clock::now() < patient_until || visitor.is_running()) continue;
     const bool cut =
         touched_by(activity).overlaps(lost) || activity.verdict == (operation | Activity::kCut);
@@ -95,6 +98,11 @@ bool Visitor::is_running() const {
     }
   }
   return false;
+}
+
+bool Visitor::has_hung_up() const {
+  pollfd link{.fd = socket(), .events = 0, .revents = 0};
+  return poll(&link, 1, 0) > 0;
 }
 
 void Visitor::close_files() {

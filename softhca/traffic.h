@@ -23,6 +23,8 @@ class Visitor : public Link {
   void accept_hello(Received& hello);
   // Whether any of its threads could be executing, in user space or in a system call.
   bool is_running() const;
+  // After that, none of its threads is in an operation: it has died, or run another program.
+  bool has_hung_up() const;
   void close_files() override;
 
  private:
