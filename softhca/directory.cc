@@ -68,7 +68,7 @@ std::set<std::string> list(const std::string& topic) {
   const std::string prefix = " @" + user_prefix();
   const std::string wanted = prefix + topic;
   std::set<std::string> names;
-  ProcFile sockets("/proc/net/unix");
+  ProcFile sockets("/proc/thread-self/net/unix");
   checked(sockets.fd(), "read /proc/net/unix");
   for (std::string_view line; sockets.next(line);) {
     const size_t at = line.find(wanted);
@@ -109,7 +109,7 @@ uint64_t fabric_id() {
   boot.next(boot_id);
   // Abstract names belong to a network namespace.
   struct stat network {};
-  stat("/proc/self/ns/net", &network);
+  stat("/proc/thread-self/ns/net", &network);
   return std::hash<std::string>()(user_prefix() + std::string(boot_id) +
                                   std::to_string(network.st_ino));
 }

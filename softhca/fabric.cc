@@ -48,7 +48,10 @@ void Fabric::adopt(std::shared_ptr<Link> link) {
 void Fabric::greet(const Link& link, const char* proc_path, int flags) const {
   const base::UniqueFd proc_file(open(proc_path, flags | O_CLOEXEC));
   if (errno != EACCES) checked(proc_file.get(), "open its own files in /proc");
-  link.send({.number = slot(), .id_address = reinterpret_cast<uintptr_t>(&arena_.header().id)},
+  link.send({.number = slot(),
+             .process = getpid(),
+             .thread = gettid(),
+             .id_address = reinterpret_cast<uintptr_t>(&arena_.header().id)},
             {arena_.file(), proc_file.get()});
 }
 
@@ -128,7 +131,7 @@ void Fabric::serve(Visitor& visitor, Observer& observer) {
     visitor.accept_hello(*received);
     // Before the answer, so that revocation knows of the visitor before it can do anything.
     traffic_.add(visitor);
-    greet(visitor, "/proc/self/mem", O_RDWR);
+    greet(visitor, "/proc/thread-self/mem", O_RDWR);
     return;
   }
   lock.unlock();

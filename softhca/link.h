@@ -24,6 +24,8 @@ struct Message {
   Kind kind = kHello;
   uint32_t number = 0;  // A slot or a channel.
   uint32_t reserved = 0;
+  pid_t process = 0;  // The writer, as its own PID namespace numbers it.
+  pid_t thread = 0;
   uint64_t id_address = 0;  // Where the writer has its SharedHeader::id, to try kernel copy on.
 };
 

@@ -66,7 +66,7 @@ std::optional<Mapping> MappingList::next() {
 }
 
 ProtectionCheck::ProtectionCheck()
-    : maps_(checked(open("/proc/self/maps", O_RDONLY | O_CLOEXEC), "open /proc/self/maps")) {}
+    : maps_(checked(open(kMapsFile, O_RDONLY | O_CLOEXEC), "open /proc/self/maps")) {}
 
 // Programs register on their hot path. One query takes a twentieth of the time of the list, and
 // does not grow with it.
@@ -83,7 +83,7 @@ bool ProtectionCheck::allows(Range range, int protection) const {
 
 bool has_pinned_pages() {
   constexpr std::string_view kField = "VmPin:";
-  ProcFile status("/proc/self/status");
+  ProcFile status("/proc/thread-self/status");
   for (std::string_view line; status.next(line);) {
     if (line.starts_with(kField)) return !base::trim(line.substr(kField.size())).starts_with("0 ");
   }

@@ -11,6 +11,9 @@
 
 namespace softhca {
 
+// /proc/self shows no memory once the main thread has called pthread_exit.
+inline constexpr char kMapsFile[] = "/proc/thread-self/maps";
+
 struct Mapping {
   Range range;
   int protection;  // PROT_*
@@ -29,7 +32,7 @@ class MappingList {
   bool complete() const { return file_.ended(); }
 
  private:
-  ProcFile file_{"/proc/self/maps"};
+  ProcFile file_{kMapsFile};
 };
 
 // Checks page protection without touching a page.

@@ -36,6 +36,8 @@ Peer::~Peer() {
 void Peer::accept_hello(Received& hello) {
   require(state() == State::kGreeting, EPROTO);
   arena_.emplace(std::move(hello.files[0]));
+  // The node's thread has answered. It lasts as long as the node, which the main thread need not.
+  if (hello.message.process == pid_) pid_ = hello.message.thread;
   if (kernel_copy_works(hello.message.id_address)) {
     base::log_info("softhca0 copies with process_vm_writev until a region is in heavy use");
   } else if (hello.files[1]) {

@@ -71,7 +71,7 @@ class Peer : public Link {
 
   std::atomic<State> state_ = State::kGreeting;
   int refusal_ = 0;
-  const pid_t pid_;
+  pid_t pid_;
   base::UniqueFd memory_file_;
   std::array<std::atomic<View*>, SharedExtent::kCapacity> views_ = {};
 
