@@ -58,7 +58,7 @@ void Fabric::greet(const Link& link, const char* proc_path, int flags) const {
 std::shared_ptr<Peer> Fabric::connect(uint32_t slot) {
   const base::CancellationDeferred deferred;
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<Peer> peer = peers_[slot].lock();
+  std::shared_ptr<Peer> peer = peers_[slot];
   if (peer != nullptr && is_usable(*peer)) return peer;
 
   base::UniqueFd socket = directory::dial(slot);
@@ -144,6 +144,8 @@ void Fabric::drop(Link& link, int error, Observer& observer) {
     {
       const std::lock_guard lock(mutex_);
       peer->hang_up(error);
+      std::ranges::replace_if(
+          peers_, [&](const auto& known) { return known.get() == peer; }, nullptr);
     }
     peer_changed_.notify_all();
     observer.on_peer_gone(*peer);

@@ -61,7 +61,7 @@ class Fabric {
   std::mutex mutex_;
   std::condition_variable peer_changed_;
   std::map<const Link*, std::shared_ptr<Link>> links_;
-  std::array<std::weak_ptr<Peer>, kSlots> peers_;
+  std::array<std::shared_ptr<Peer>, kSlots> peers_;
 };
 
 }  // namespace softhca
