@@ -8,6 +8,7 @@
 #include <span>
 
 #include "softhca/event_counter.h"
+#include "softhca/softhca.h"
 
 namespace softhca {
 namespace {
@@ -87,6 +88,14 @@ void Fabric::accept_visitors() {
   }
 }
 
+// Those who are still waiting bring no new edge, but changing the watch repeats the old one.
+void Fabric::accept_later() {
+  constexpr timespec kPause = {.tv_sec = 0, .tv_nsec = 1'000'000};
+  idle_poll(nullptr, 0, &kPause);
+  epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.ptr = &listener_}};
+  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, listener_.notice.socket.get(), &event);
+}
+
 void Fabric::dispatch(Observer& observer) {
   std::array<epoll_event, 32> events;
   std::unique_lock lock(mutex_);  // So that no link is seen half adopted.
@@ -95,7 +104,7 @@ void Fabric::dispatch(Observer& observer) {
 
   for (const epoll_event& event : std::span(events.data(), std::max(count, 0))) {
     if (event.data.ptr == &listener_) {
-      as_verb([this] { accept_visitors(); });
+      if (as_verb([this] { accept_visitors(); }) != 0) accept_later();
     } else if (auto* const link = static_cast<Link*>(event.data.ptr)) {
       const int error = as_verb([&] {
         auto* const peer = dynamic_cast<Peer*>(link);

@@ -48,6 +48,7 @@ class Fabric {
   void adopt(std::shared_ptr<Link> link);
   void greet(const Link& link, const char* proc_path, int flags) const;
   void accept_visitors();
+  void accept_later();
   void serve(Peer& peer);
   void serve(Visitor& visitor, Observer& observer);
   void drop(Link& link, int error, Observer& observer);

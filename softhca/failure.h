@@ -44,6 +44,7 @@ auto as_verb(Body body) noexcept {
   } catch (const Failure& failure) {
     errno = failure.error;
   } catch (const std::system_error& error) {
+    base::log_error("softhca0 cannot start its thread (%s); raise `ulimit -u`", error.what());
     errno = error.code().value();
   } catch (const std::exception&) {
     errno = ENOMEM;
