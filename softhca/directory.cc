@@ -57,6 +57,16 @@ base::UniqueFd dial_except(uint32_t slot, const std::string& own_name) {
   return {};
 }
 
+// The kernel reports every user that our namespace does not map under one number. If that is ours,
+// strangers would pass for us.
+bool user_is_unmistakable() {
+  std::string_view line;
+  ProcFile unmapped("/proc/sys/kernel/overflowuid");
+  if ((unmapped.next(line) ? line : "65534") != std::to_string(geteuid())) return true;
+  ProcFile map("/proc/self/uid_map");
+  return map.next(line) ? line.ends_with(" 4294967295") : map.fd() < 0 && errno == ENOENT;
+}
+
 }  // namespace
 
 Notice::Notice(const std::string& topic)
@@ -79,6 +89,12 @@ std::set<std::string> list(const std::string& topic) {
 
 // Two processes that want one slot both listen before they look, so at least one sees the other.
 Listener claim_slot() {
+  if (!user_is_unmistakable()) {
+    base::log_error(
+        "softhca0 cannot tell user %u from strangers in this user namespace; run as another",
+        geteuid());
+    throw Failure{EPERM};
+  }
   constexpr uint32_t kUsable = kSlots - 2;
   const uint32_t first = random_number() % kUsable;
   const std::set<std::string> known = list("node.");
