@@ -70,7 +70,7 @@ void Peer::hang_up(int error) {
 }
 
 void Peer::map(uint64_t extent) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(views_mutex_);
   const SharedHeader& header = arena().header();
   const Range range = header.extents[extent % SharedExtent::kCapacity].range;
   std::atomic_thread_fence(std::memory_order_acquire);
@@ -85,7 +85,7 @@ void Peer::map(uint64_t extent) {
 }
 
 std::vector<std::unique_ptr<Peer::View>> Peer::take_stale_views() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(views_mutex_);
   for (std::atomic<View*>& place : views_) {
     if (place == nullptr || arena().header().has_extent(place.load()->extent)) continue;
     replaced_views_.emplace_back().reset(place.exchange(nullptr));
@@ -95,13 +95,13 @@ std::vector<std::unique_ptr<Peer::View>> Peer::take_stale_views() {
 
 void Peer::accept_channel(Received& received) {
   if (!received.files[0]) return;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(channels_mutex_);
   const uint32_t number = received.message.number;
   channels_[number % channels_.size()] = {number, std::move(received.files[0])};
 }
 
 bool Peer::signal_channel(uint32_t channel) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(channels_mutex_);
   const Channel& known = channels_[channel % channels_.size()];
   if (known.number == channel) add_events(known.eventfd.get(), 1);
   return known.number == channel;

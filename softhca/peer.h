@@ -75,8 +75,10 @@ class Peer : public Link {
   base::UniqueFd memory_file_;
   std::array<std::atomic<View*>, SharedExtent::kCapacity> views_ = {};
 
-  std::mutex mutex_;
+  std::mutex views_mutex_;
   std::vector<std::unique_ptr<View>> replaced_views_;
+  // Operations take this one, so nothing is freed under it; see keys.h.
+  std::mutex channels_mutex_;
   std::array<Channel, 16> channels_;
 };
 
