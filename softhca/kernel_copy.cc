@@ -63,6 +63,11 @@ int kernel_copy(const Peer& peer, Activity& activity, Direction direction,
   if (peer.memory_file() < 0) {
     return revocably(activity, {reinterpret_cast<void*>(remote), length}, [&] {
       const auto copy = to_peer ? process_vm_writev : process_vm_readv;
+      // As late as can be: while this process was stopped, the id may have passed to another.
+      if (!peer.is_alive()) {
+        errno = ESRCH;
+        return ssize_t{-1};
+      }
       return copy(peer.pid(), pieces.list().data(), pieces.list().size(), &activity.window, 1, 0);
     });
   }

@@ -45,6 +45,7 @@ class Peer : public Link {
   // Kernel copy goes through this file if it is open, and by PID otherwise.
   int memory_file() const { return memory_file_.get(); }
   pid_t pid() const { return pid_; }
+  bool is_alive() const { return arena_->header().alive(); }
 
   // Valid until the calling operation ends. Null if the extent has not been mapped.
   const View* view(uint64_t extent) const {
