@@ -47,6 +47,24 @@ exports_files(["run_pair"])
 }.items()]
 
 vapi_command_test(
+    name = "against_verbs_test",
+    size = "medium",
+    args = ["against_verbs"],
+    command = "netpipe_test.sh",
+    data = [
+        "run_pair",
+        ":NPib",
+        ":NPibv",
+        "//packaging:prefix",
+    ],
+    devices = ["softhca"],
+    tags = [
+        "cpu:2",
+        "no-sanitizer",
+    ],
+)
+
+vapi_command_test(
     name = "two_hosts_test_rxe",
     args = ["two_hosts"],
     command = "netpipe_test.sh",

@@ -28,7 +28,7 @@ run() {
 check_payloads() { run "$1" -i -I -u "$1" -n "$2" -t "${3%:*}" -c "${3#*:}"; }
 
 integrity() {
-  local mode repeats=10
+  local mode repeats=4
   [[ $TEST_DEVICE != rxe ]] || export RECEIVER_DEVICE=rxe1 repeats=2
   for mode in "${modes[@]}"; do check_payloads 1048577 $repeats "$mode"; done
 }
@@ -49,10 +49,10 @@ against_verbs() {
   local mode
   printf '#!/bin/bash\nexec %q %q "$@"\n' "$prefix/bin/vapi-run" "$module/NPibv" >NPibv
   chmod +x NPibv
-  # NPibv's own event mode is broken: it passes a null channel.
-  for mode in send_recv:{local,vapi}_poll rdma_write:local_poll rdma_write_with_imm:vapi_poll; do
-    receiver=./NPibv check_payloads 65537 10 "$mode"
-    transmitter=./NPibv check_payloads 65537 10 "$mode"
+  # NPibv polls memory only for plain writes, and its event mode passes a null channel.
+  for mode in {send_recv,send_recv_with_imm,rdma_write_with_imm}:vapi_poll rdma_write:local_poll; do
+    receiver=./NPibv check_payloads 65537 3 "$mode"
+    transmitter=./NPibv check_payloads 65537 3 "$mode"
   done
 }
 

@@ -20,6 +20,10 @@ load("//bazel:version.bzl", "VERSION")
     tags = ["no-sanitizer"],
 ) for scenario in [
     "cmake_package",
+    "deb",
     "exports",
+    "manual",
+    "pkg_config",
     "static_libraries",
+    "tarball",
 ]]

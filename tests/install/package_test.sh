@@ -88,7 +88,7 @@ exports() {
 # Each tool has this version, and a page that formats cleanly and has every option of its --help.
 manual() {
   local tool option
-  page() { MANWIDTH=200 LC_ALL=C man --warnings --manpath="$prefix/share/man" "$1" 2>>warnings; }
+  page() { MANWIDTH=200 LC_ALL=C man --no-hyphenation --warnings --manpath="$prefix/share/man" "$1" 2>>warnings; }
   for tool in "$prefix"/bin/*; do
     "$tool" --version | grep -F "$VERSION"
     page "${tool##*/}" >text
