@@ -9,8 +9,11 @@ vapi_library(
         ],
         exclude = ["*_test.cc"],
     ),
-    # Packing pairs of fields into vectors only lengthens the data path.
-    copts = ["-fno-tree-slp-vectorize"],
+    # Both only lengthen the data path.
+    copts = [
+        "-fno-tree-slp-vectorize",
+        "-fomit-frame-pointer",
+    ],
     visibility = [
         "//osm_test:__subpackages__",
         "//packaging:__subpackages__",

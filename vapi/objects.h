@@ -161,8 +161,7 @@ inline constexpr auto kReceiveLock = [](QpLocks& locks) -> auto& { return locks.
 // The data path's lookup: calls `body` with the object, under the lock that `choose` picks from its
 // slot's.
 template <typename T, typename Choose, typename Body>
-[[gnu::always_inline]] inline VAPI_ret_t with_locked(VAPI_hca_hndl_t hca, std::uint64_t handle,
-                                                     Choose choose, Body body) {
+VAPI_ret_t with_locked(VAPI_hca_hndl_t hca, std::uint64_t handle, Choose choose, Body body) {
   if (auto* const slot = table<T>.peek(handle)) [[likely]] {
     const Guard guard(choose(slot->locks));
     if (slot->holds(hca, handle)) [[likely]]
@@ -175,9 +174,8 @@ template <typename T, typename Choose, typename Body>
 // if this thread has the lock's bias, calls are not traced and the object `is_usual`. Anything else
 // is left to `general`.
 template <typename T, typename Choose, typename IsUsual, typename Body, typename General>
-[[gnu::always_inline]] inline VAPI_ret_t try_usual_case(VAPI_hca_hndl_t hca, std::uint64_t handle,
-                                                        Choose choose, IsUsual is_usual, Body body,
-                                                        General general) {
+VAPI_ret_t try_usual_case(VAPI_hca_hndl_t hca, std::uint64_t handle, Choose choose,
+                          IsUsual is_usual, Body body, General general) {
   struct Entered {
     ~Entered() { lock.leave_biased(); }
     base::BiasedLock& lock;

@@ -27,17 +27,47 @@ constexpr struct {
     {VAPI_CQE_SQ_FETCH_ADD},       {VAPI_CQE_INVAL_OPCODE},        {VAPI_CQE_SQ_BIND_MRW}};
 static_assert(kSends[IBV_WR_BIND_MW].opcode == VAPI_CQE_SQ_BIND_MRW);
 
-// Only the id, the status and the queue pair mean anything in the device's entry.
-[[gnu::cold, gnu::noinline]] void translate_error(const Summary& request, const ibv_wc& completion,
-                                                  VAPI_wc_desc_t& out) {
-  static_assert(+VAPI_COMP_FATAL_ERR == +IBV_WC_FATAL_ERR);
-  out.status = std::min<VAPI_wc_status_t>(completion.status, VAPI_COMP_GENERAL_ERR);
-  out.opcode = request.is_receive() ? VAPI_CQE_RQ_SEND_DATA : VAPI_CQE_SQ_SEND_DATA;
-  out.vendor_err_syndrome = completion.vendor_err;
-  explain_completion_error(out.status, request.is_receive());
+void identify(const Summary& request, const ibv_wc& completion, std::uint32_t slots_released,
+              VAPI_wc_desc_t& out) {
+  out.id = request.id;
+  out.local_qp_num = completion.qp_num;
+  out.free_res_count = slots_released;
 }
 
-void translate_sender(const ibv_wc& completion, VAPI_wc_desc_t& out) {
+void translate_success(const Summary& request, const ibv_wc& completion,
+                       std::uint32_t slots_released, VAPI_wc_desc_t& out) {
+  identify(request, completion, slots_released, out);
+  out.status = VAPI_SUCCESS;
+  if (request.is_receive()) {
+    static_assert(VAPI_CQE_RQ_RDMA_WITH_IMM - VAPI_CQE_RQ_SEND_DATA ==
+                  IBV_WC_RECV_RDMA_WITH_IMM - IBV_WC_RECV);
+    out.opcode =
+        static_cast<VAPI_cqe_opcode_t>(completion.opcode - IBV_WC_RECV + VAPI_CQE_RQ_SEND_DATA);
+    out.byte_len = completion.byte_len;
+    out.imm_data_valid = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+    out.imm_data = be32toh(completion.imm_data);
+  } else {
+    const auto& send = kSends[request.operation];
+    out.opcode = send.opcode;
+    out.byte_len = static_cast<std::uint32_t>(request.length);
+    out.imm_data_valid = send.has_immediate;
+  }
+}
+
+void translate(const Summary& request, const ibv_wc& completion, std::uint32_t slots_released,
+               VAPI_wc_desc_t& out) {
+  if (completion.status != IBV_WC_SUCCESS) {
+    // The device's opcode and length mean nothing now.
+    static_assert(+VAPI_COMP_FATAL_ERR == +IBV_WC_FATAL_ERR);
+    identify(request, completion, slots_released, out);
+    out.status = std::min<VAPI_wc_status_t>(completion.status, VAPI_COMP_GENERAL_ERR);
+    out.opcode = request.is_receive() ? VAPI_CQE_RQ_SEND_DATA : VAPI_CQE_SQ_SEND_DATA;
+    out.vendor_err_syndrome = completion.vendor_err;
+    return explain_completion_error(out.status, request.is_receive());
+  }
+  translate_success(request, completion, slots_released, out);
+  if (request.operation != verbs_backend::kDatagramReceive) return;
+
   VAPI_remote_node_addr_t& sender = out.remote_node_addr;
   sender.type = VAPI_RNA_UD;
   sender.slid = completion.slid;
@@ -47,33 +77,10 @@ void translate_sender(const ibv_wc& completion, VAPI_wc_desc_t& out) {
   out.grh_flag = (completion.wc_flags & IBV_WC_GRH) != 0;
 }
 
-[[gnu::always_inline]] inline void translate(const Summary& request, const ibv_wc& completion,
-                                             std::uint32_t slots_released, VAPI_wc_desc_t& out) {
-  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-    translate_error(request, completion, out);
-  } else if (request.is_receive()) {
-    if (request.operation == verbs_backend::kDatagramReceive) translate_sender(completion, out);
-    out.status = VAPI_SUCCESS;
-    out.opcode =
-        completion.opcode == IBV_WC_RECV ? VAPI_CQE_RQ_SEND_DATA : VAPI_CQE_RQ_RDMA_WITH_IMM;
-    out.byte_len = completion.byte_len;
-    out.imm_data_valid = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
-    out.imm_data = be32toh(completion.imm_data);
-  } else {
-    const auto& send = kSends[request.operation];
-    out.status = VAPI_SUCCESS;
-    out.opcode = send.opcode;
-    out.byte_len = static_cast<std::uint32_t>(request.length);
-    out.imm_data_valid = send.has_immediate;
-  }
-  out.id = request.id;
-  out.local_qp_num = completion.qp_num;
-  out.free_res_count = slots_released;
-}
-
+template <auto Translate = translate>
 auto deliver_to(VAPI_wc_desc_t& out) {
   return [&](const Summary& request, const ibv_wc& completion, std::uint32_t slots_released) {
-    translate(request, completion, slots_released, out);
+    Translate(request, completion, slots_released, out);
   };
 }
 
@@ -149,7 +156,10 @@ extern "C" {
                                          VAPI_wc_desc_t* out) {
   return try_usual_case<Cq>(
       hca, handle, kOwnLock, [=](Cq& cq) { return out != nullptr && cq.queue.can_poll_directly(); },
-      [=](Cq& cq) { return result_of(cq.queue.poll_directly(deliver_to(*out))); },
+      [=](Cq& cq) {
+        return result_of(
+            cq.queue.poll_directly(deliver_to<translate_success>(*out), deliver_to(*out)));
+      },
       [=] { return poll_and_trace(hca, handle, out); });
 }
 

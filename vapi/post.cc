@@ -1,7 +1,7 @@
 // Posting sends and receives.
 //
-// VAPI_post_sr and VAPI_post_rr handle the usual request, one buffer on a connected queue pair, in
-// line. Everything else goes through the general functions above them.
+// VAPI_post_sr and VAPI_post_rr handle the usual request in line: one buffer on a connected queue
+// pair, with room on the device. Everything else goes through `post_sr` and `post_rr`.
 #include "vapi/post.h"
 
 #include <endian.h>
@@ -86,8 +86,7 @@ class CleanList {
 };
 
 // Fills in all but the list. The device ignores the fields that the opcode does not use.
-[[gnu::always_inline]] inline void translate(const Qp& qp, const VAPI_sr_desc_t& send,
-                                             ibv_send_wr& wr) {
+void translate(const Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr) {
   wr.wr_id = send.id;
   wr.next = nullptr;
   wr.opcode = static_cast<ibv_wr_opcode>(raw(send.opcode));
@@ -140,8 +139,7 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
   });
 }
 
-[[gnu::noinline]] VAPI_ret_t post_any_send(Qp& qp, const VAPI_sr_desc_t* send, Data data,
-                                           Action action) {
+VAPI_ret_t post_any_send(Qp& qp, const VAPI_sr_desc_t* send, Data data, Action action) {
   if (send == nullptr) return VAPI_EINVAL_PARAM;
   const std::uint32_t opcode = raw(send->opcode);
   if (!allows_opcode(qp, opcode, data)) return VAPI_EINVAL_OP;
@@ -171,26 +169,31 @@ VAPI_ret_t post_datagram(Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr, st
   return send_result(qp.pair.sends().post(wr, length));
 }
 
-[[gnu::always_inline]] inline bool is_usual(Qp& qp, const VAPI_sr_desc_t* send) {
-  return send != nullptr && raw(send->opcode) < qp.plain_opcodes && has_one_plain_buffer(*send) &&
-         qp.pair.sends().can_post_directly();
+bool is_usual(const Qp& qp, const VAPI_sr_desc_t* send) {
+  return send != nullptr && raw(send->opcode) < qp.plain_opcodes && has_one_plain_buffer(*send);
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_usual(Qp& qp, const VAPI_sr_desc_t& send) {
-  ibv_send_wr wr;
+void translate_usual(const Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr) {
   translate(qp, send, wr);
   wr.sg_list = reinterpret_cast<ibv_sge*>(send.sg_lst_p);
   wr.num_sge = 1;
-  return result_of(qp.pair.sends().post_directly(wr, send.sg_lst_p->len));
+}
+
+VAPI_ret_t post_directly(Qp& qp, const VAPI_sr_desc_t& send) {
+  const std::uint32_t length = send.sg_lst_p->len;
+  ibv_send_wr wr;
+  translate_usual(qp, send, wr);
+  return result_of(qp.pair.sends().post_directly(wr, length));
 }
 
 VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
-  if (is_usual(qp, send)) return post_usual(qp, *send);
-  return post_any_send(qp, send, Data::kGathered, Action::kPost);
+  if (!is_usual(qp, send)) return post_any_send(qp, send, Data::kGathered, Action::kPost);
+  ibv_send_wr wr;
+  translate_usual(qp, *send, wr);
+  return send_result(qp.pair.sends().post(wr, send->sg_lst_p->len));
 }
 
-[[gnu::noinline]] VAPI_ret_t post_any_receive(Qp& qp, const VAPI_rr_desc_t* receive,
-                                              Action action) {
+VAPI_ret_t post_any_receive(Qp& qp, const VAPI_rr_desc_t* receive, Action action) {
   if (receive == nullptr) return VAPI_EINVAL_PARAM;
   if (qp.parts.srq) return VAPI_EINVAL_SRQ_HNDL;
   if (raw(receive->opcode) != VAPI_RECEIVE) return VAPI_EINVAL_OP;
@@ -202,19 +205,19 @@ VAPI_ret_t post_send(Qp& qp, const VAPI_sr_desc_t* send) {
                                            qp.signals_receive(raw(receive->comp_type))));
 }
 
-[[gnu::always_inline]] inline bool is_usual(Qp& qp, const VAPI_rr_desc_t* receive) {
+bool is_usual(Qp& qp, const VAPI_rr_desc_t* receive) {
   return receive != nullptr && raw(receive->opcode) == VAPI_RECEIVE &&
          has_one_plain_buffer(*receive) && !qp.is_datagram() && qp.pair.receives().has_fast_room();
 }
 
-[[gnu::always_inline]] inline VAPI_ret_t post_usual(Qp& qp, const VAPI_rr_desc_t& receive) {
+VAPI_ret_t post_directly(Qp& qp, const VAPI_rr_desc_t& receive) {
   return result_of(qp.pair.receives().post_directly(
       receive.id, {reinterpret_cast<const ibv_sge*>(receive.sg_lst_p), 1},
       qp.signals_receive(raw(receive.comp_type))));
 }
 
 VAPI_ret_t post_receive(Qp& qp, const VAPI_rr_desc_t* receive) {
-  if (is_usual(qp, receive)) return post_usual(qp, *receive);
+  if (is_usual(qp, receive)) return post_directly(qp, *receive);
   return post_any_receive(qp, receive, Action::kPost);
 }
 
@@ -228,7 +231,7 @@ VAPI_ret_t post_shared_receive(Srq& srq, const VAPI_rr_desc_t& receive) {
 }
 
 // Unsignalled receives are reaped here, while a send is on its way and nobody waits for us.
-[[gnu::noinline]] VAPI_ret_t reap_receives(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle) {
+VAPI_ret_t reap_receives(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle) {
   with_locked<Qp>(hca, handle, kReceiveLock, [](Qp& qp) {
     qp.pair.receives().reap();
     return VAPI_OK;
@@ -237,8 +240,7 @@ VAPI_ret_t post_shared_receive(Srq& srq, const VAPI_rr_desc_t& receive) {
 }
 
 template <typename Body>
-[[gnu::always_inline]] inline VAPI_ret_t with_send_queue(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp,
-                                                         Body body) {
+VAPI_ret_t with_send_queue(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t qp, Body body) {
   const VAPI_ret_t result = with_locked<Qp>(hca, qp, kSendLock, body);
   return result == kOkAndReceivesAreDue ? reap_receives(hca, qp) : result;
 }
@@ -326,15 +328,16 @@ extern "C" {
 [[gnu::flatten]] VAPI_ret_t VAPI_post_sr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
                                          VAPI_sr_desc_t* send) {
   return try_usual_case<Qp>(
-      hca, handle, kSendLock, [=](Qp& qp) { return is_usual(qp, send); },
-      [=](Qp& qp) { return post_usual(qp, *send); }, [=] { return post_sr(hca, handle, send); });
+      hca, handle, kSendLock,
+      [=](Qp& qp) { return is_usual(qp, send) && qp.pair.sends().can_post_directly(); },
+      [=](Qp& qp) { return post_directly(qp, *send); }, [=] { return post_sr(hca, handle, send); });
 }
 
 [[gnu::flatten]] VAPI_ret_t VAPI_post_rr(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle,
                                          VAPI_rr_desc_t* receive) {
   return try_usual_case<Qp>(
       hca, handle, kReceiveLock, [=](Qp& qp) { return is_usual(qp, receive); },
-      [=](Qp& qp) { return post_usual(qp, *receive); },
+      [=](Qp& qp) { return post_directly(qp, *receive); },
       [=] { return post_rr(hca, handle, receive); });
 }
 

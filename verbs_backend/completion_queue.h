@@ -76,13 +76,13 @@ class CompletionQueue {
   // A datagram's has its sender's LID on any link.
   template <typename Deliver>
   Polled poll(Deliver deliver) {
-    return can_poll_directly() ? poll_directly(deliver) : poll_list(deliver, false);
+    return can_poll_directly() ? poll_directly(deliver, deliver) : poll_list(deliver, false);
   }
 
-  // The usual case of `poll`, in line.
+  // The usual case of `poll`, in line. `deliver_plain` gets only successes that are no datagrams.
   bool can_poll_directly() const { return direct_ != nullptr; }
-  template <typename Deliver>
-  [[gnu::always_inline]] Polled poll_directly(Deliver deliver) {
+  template <typename DeliverPlain, typename Deliver>
+  Polled poll_directly(DeliverPlain deliver_plain, Deliver deliver) {
     const int count = ibv_poll_cq(direct_, 1, &polled_);
     if (count == 0) return Polled::kEmpty;
     if (count > 0) [[likely]] {
@@ -91,7 +91,7 @@ class CompletionQueue {
           request.summary.operation != kDatagramReceive) [[likely]] {
         ++arrivals_;
         WorkQueue& queue = *request.queue;
-        deliver(request.summary, polled_, queue.take_unreported() + 1);
+        deliver_plain(request.summary, polled_, queue.take_unreported() + 1);
         queue.finish_oldest();
         return Polled::kCompletion;
       }

@@ -46,7 +46,7 @@ class ReceiveQueue final : public BasicReceiveQueue {
   Posted post(std::uint64_t id, ScatterList list, bool signalled);
 
   // The usual case of `post`, in line, if `has_fast_room` on a connected queue pair.
-  [[gnu::always_inline]] Posted post_directly(std::uint64_t id, ScatterList list, bool signalled) {
+  Posted post_directly(std::uint64_t id, ScatterList list, bool signalled) {
     return submit_new({id, kReceive, flags(signalled), list.size()}, list);
   }
 
@@ -58,9 +58,12 @@ class ReceiveQueue final : public BasicReceiveQueue {
  private:
   static std::uint32_t flags(bool signalled) { return signalled ? IBV_SEND_SIGNALED : 0; }
 
-  [[gnu::always_inline]] Posted submit_new(const Summary& summary, ScatterList list) {
-    ibv_recv_wr wr{record_submitted(summary).wr_id(), nullptr, const_cast<ibv_sge*>(list.data()),
-                   static_cast<int>(list.size())};
+  Posted submit_new(const Summary& summary, ScatterList list) {
+    ibv_recv_wr wr;
+    wr.wr_id = record_submitted(summary).wr_id();
+    wr.next = nullptr;
+    wr.sg_list = const_cast<ibv_sge*>(list.data());
+    wr.num_sge = static_cast<int>(list.size());
     if (post_to_device(wr) != 0) [[unlikely]]
       return retract(wr.wr_id);
     return Posted::kYes;

@@ -30,7 +30,7 @@ class SendQueue final : public WorkQueue {
 
   // The usual case of `post`, in line, for a request that moves data on a connected queue pair.
   bool can_post_directly() const { return has_fast_room() && until_checkpoint_ != 1; }
-  [[gnu::always_inline]] Posted post_directly(ibv_send_wr& wr, std::uint64_t length) {
+  Posted post_directly(ibv_send_wr& wr, std::uint64_t length) {
     --until_checkpoint_;
     wr.wr_id = record_submitted(summarize(wr, length)).wr_id();
     return submit_recorded(wr);
@@ -47,7 +47,7 @@ class SendQueue final : public WorkQueue {
   void reap() override;
 
  private:
-  [[gnu::always_inline]] Posted submit_recorded(ibv_send_wr& wr) {
+  Posted submit_recorded(ibv_send_wr& wr) {
     ibv_send_wr* refused;
     if (ibv_post_send(qp_, &wr, &refused) != 0) [[unlikely]] {
       ++until_checkpoint_;
