@@ -128,7 +128,7 @@ TEST_F(Datagrams, ADomainHasRoomForTheAddressesAskedFor) {
   EXPECT_RET(EVAPI_alloc_pd(hca, 0, &pd), VAPI_EINVAL_PARAM);
   for (const auto& [asked, granted] : {std::pair{EVAPI_DEFAULT_AVS_PER_PD, 256}, {300U, 300}}) {
     ASSERT_OK((granted == 300 ? EVAPI_alloc_pd : EVAPI_alloc_pd_sqp)(hca, asked, &pd));
-    on_teardown([this, domain = pd] { VAPI_dealloc_pd(hca, domain); });
+    on_teardown([hca = hca, domain = pd] { VAPI_dealloc_pd(hca, domain); });
     for (int i = 0; i < granted; ++i) destination(a_.address);
   }
 }

@@ -30,7 +30,7 @@ class Memory : public VapiTest {
     const VAPI_ret_t result =
         VAPI_reregister_mr(hca, region.handle, change, &request, &region.handle, &reply_);
     region.rkey = reply_.r_key;
-    on_teardown([this, handle = region.handle] { VAPI_deregister_mr(hca, handle); });
+    on_teardown([hca = hca, handle = region.handle] { VAPI_deregister_mr(hca, handle); });
     return result;
   }
 
@@ -204,6 +204,8 @@ TEST_F(Window, KeepsItsRegionUntilItIsUnbound) {
 
 TEST_F(Window, ABindTakesItsTurnAmongTheSends) {
   const auto& [a, b] = pair_;
+  // Soft-RoCE stalls on a bind behind a send that waits for a receive.
+  if (on_device("rxe")) must(b.receive_list({{}, {}}));
   ASSERT_OK(a.send({.id = 1}));
   ASSERT_OK(bind(0, 64, VAPI_UNSIGNALED));
   ASSERT_OK(a.send({.id = 2}));

@@ -119,6 +119,7 @@ Send Episode::make_send(Request& request) {
           .remote = (reads ? sources_ : targets_).remote(request.id * kSlot),
           .immediate = static_cast<VAPI_imm_data_t>(request.id),
           .signalled = request.signalled,
+          // Soft-RoCE never retries a fenced send once a read has been posted behind it.
           .fence = one_in(8) && !on_device("rxe")};
 }
 
