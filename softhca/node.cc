@@ -1,7 +1,5 @@
 #include "softhca/node.h"
 
-#include <future>
-
 #include "base/barrier.h"
 #include "softhca/context.h"
 #include "softhca/cq.h"
@@ -47,15 +45,13 @@ Node::Node() {
                             base::membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
   checked(has_barriers ? 0 : -1, "work without the membarrier system call");
 
-  std::promise<void> alive;
-  const std::future<void> started = alive.get_future();
-  thread_ = base::start_thread("softhca", [this, alive = std::move(alive)]() mutable {
+  thread_ = base::start_thread("softhca", [this] {
     pthread_mutex_lock(&arena_.header().life);
-    alive.set_value();
+    started_.count_down();
     serve();
     pthread_mutex_unlock(&arena_.header().life);
   });
-  started.wait();
+  started_.wait();
 }
 
 Node::~Node() {

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <latch>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -96,6 +97,7 @@ class Node final : Fabric::Observer {
   size_t next_to_retry_ = 0;
   std::chrono::nanoseconds retry_interval_{};
 
+  std::latch started_{1};
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
