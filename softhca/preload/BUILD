@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "vapi_library", "vapi_shared_library")
+load("//bazel:defs.bzl", "vapi_command_test", "vapi_library", "vapi_shared_library", "vapi_test")
 
 vapi_library(
     name = "preload",
@@ -13,3 +13,20 @@ vapi_shared_library(
     visibility = ["//:__subpackages__"],
     deps = [":preload"],
 )
+
+vapi_test(
+    name = "preload_test",
+    srcs = ["preload_test.cc"],
+    deps = [":preload"],
+)
+
+[vapi_command_test(
+    name = name,
+    args = ["$(rootpath :libsofthca_preload.so)"],
+    command = name + ".sh",
+    data = [":libsofthca_preload.so"],
+    tags = ["no-sanitizer"],
+) for name in [
+    "exports_test",
+    "pyverbs_test",
+]]
