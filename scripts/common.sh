@@ -31,6 +31,8 @@ declare -A packages=(
     man-db:man git:git valgrind:valgrind libjemalloc2:/usr/lib/$HOSTTYPE-linux-gnu/libjemalloc.so.2"
   [guest]="qemu-system-x86:qemu-system-x86_64 busybox-static:/usr/share/doc/busybox-static cpio:cpio
     kmod:depmod xz-utils:xz iproute2:rdma ibverbs-providers:/etc/libibverbs.d/rxe.driver"
+  [bench]="netpipe-openmpi:NPopenmpi netpipe-mpich2:NPmpich2 netpipe-tcp:NPtcp
+    ucx-utils:ucx_perftest strace:strace"
   [lint]="clang-format-16:clang-format-16 clang-tidy-16:clang-tidy-16 shellcheck:shellcheck git:git"
 )
 
