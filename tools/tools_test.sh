@@ -78,7 +78,7 @@ status() {
   esac
   VAPI_DEVICE=$VAPI_DEVICE,softhca0 vstat >out
   holds out '^hca_id=InfiniHost1$'
-  VAPI_DEVICE=absent0 refuses 'this host lacks' vstat
+  VAPI_LOG=off VAPI_DEVICE=absent0 refuses 'this host lacks' vstat
 }
 
 running() {

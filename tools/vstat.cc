@@ -84,6 +84,7 @@ void warn_of_locked_memory() {
 }
 
 int show_host() {
+  setenv("VAPI_LOG", "error", 1);  // The causes and cures are part of the report.
   std::vector<PortChoice> chosen;
   if (choose_ports(chosen) != PortError::kNone)
     fail("VAPI programs cannot run on this host as it is set up");
