@@ -36,12 +36,11 @@ constexpr Translation kTranslations[] = {
     {IBV_EVENT_DEVICE_FATAL, VAPI_LOCAL_CATASTROPHIC_ERROR, Subject::kHca, VAPI_CATAS_ERR_GENERAL},
 };
 
-// Some devices report a drain that nobody asked about, and the shim causes some of its own.
+// Resetting or destroying a queue pair drains its shared receives, which is no news to the program.
 bool is_wanted(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, VAPI_event_record_type_t type) {
   return VAPI_OK == with_locked<Qp>(hca, handle, kSendLock, [&](const Qp& qp) {
-           const bool unasked = (type == VAPI_SEND_QUEUE_DRAINED && !qp.reports_send_drain) ||
-                                (type == VAPI_RECEIVE_QUEUE_DRAINED && !qp.reports_receive_drain);
-           return unasked ? VAPI_EGEN : VAPI_OK;
+           return type != VAPI_RECEIVE_QUEUE_DRAINED || qp.reports_receive_drain ? VAPI_OK
+                                                                                 : VAPI_EGEN;
          });
 }
 

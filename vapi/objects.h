@@ -145,7 +145,7 @@ struct Qp : ObjectOfKind<VAPI_qp_hndl_t, 7, VAPI_EINVAL_QP_HNDL, QpLocks> {
   const VAPI_qp_init_attr_t initial;  // With the capacities granted.
   const VAPI_srq_hndl_t srq_handle;
   std::atomic<void*> private_context = nullptr;
-  std::atomic<bool> reports_send_drain = false;
+
   std::atomic<bool> reports_receive_drain = false;
 
   std::mutex mutex;             // Guards the rest, and is taken before a CQ's lock.

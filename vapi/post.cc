@@ -270,6 +270,19 @@ VAPI_ret_t for_all(std::span<const Descriptor> requests, Each each) {
   return VAPI_OK;
 }
 
+// Once the first is in, the caller must not be told that the list failed. So a later one that the
+// device refuses waits in software, from where it is tried again or fails by its completion.
+template <typename Descriptor, typename Post>
+VAPI_ret_t post_all(verbs_backend::WorkQueue& queue, std::span<const Descriptor> requests,
+                    Post post) {
+  return for_all(requests, [&](const Descriptor& request) {
+    const VAPI_ret_t result = post(request);
+    if (result >= VAPI_OK || &request == requests.data()) return result;
+    queue.defer_next();
+    return post(request);
+  });
+}
+
 // A list is posted whole or not at all, so every request is checked first.
 VAPI_ret_t post_sends(Qp& qp, std::span<const VAPI_sr_desc_t> sends) {
   VAPI_ret_t result = for_all(sends, [&](const auto& send) {
@@ -280,7 +293,7 @@ VAPI_ret_t post_sends(Qp& qp, std::span<const VAPI_sr_desc_t> sends) {
     return result_of(room);
   }
   if (result != VAPI_OK) return result;
-  return for_all(sends, [&](const auto& send) { return post_send(qp, &send); });
+  return post_all(qp.pair.sends(), sends, [&](const auto& send) { return post_send(qp, &send); });
 }
 
 VAPI_ret_t post_receives(Qp& qp, std::span<const VAPI_rr_desc_t> receives) {
@@ -289,7 +302,8 @@ VAPI_ret_t post_receives(Qp& qp, std::span<const VAPI_rr_desc_t> receives) {
   });
   if (result == VAPI_OK) result = result_of(qp.pair.receives().make_room(receives.size()));
   if (result != VAPI_OK) return result;
-  return for_all(receives, [&](const auto& receive) { return post_receive(qp, &receive); });
+  return post_all(qp.pair.receives(), receives,
+                  [&](const auto& receive) { return post_receive(qp, &receive); });
 }
 
 template <typename Descriptor>

@@ -19,7 +19,7 @@ std::optional<AsyncEvent> identify(const ibv_async_event& event, int port) {
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
+
     case IBV_EVENT_PATH_MIG:
     case IBV_EVENT_PATH_MIG_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
@@ -27,6 +27,8 @@ std::optional<AsyncEvent> identify(const ibv_async_event& event, int port) {
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_SRQ_LIMIT_REACHED:
       return with_tag(event.element.srq->srq_context);
+    case IBV_EVENT_SQ_DRAINED:  // The program's drains are done in software.
+      return std::nullopt;
     case IBV_EVENT_DEVICE_FATAL:
       return with_tag(nullptr);
     default:

@@ -13,11 +13,15 @@ namespace {
 using Guard = base::BiasedLock::Guard;
 using Clock = std::chrono::steady_clock;
 
-// Nothing tells when an unsignalled send is over, so an emulated drain allows this long for it.
+// Nothing tells when an unsignalled send is over, so a drain allows this long for it.
 constexpr std::chrono::milliseconds kUnsignalledDrainTime{20};
 
-// A device flushes in microseconds. This only keeps a dead one from hanging the caller.
-constexpr std::chrono::seconds kFlushPatience{5};
+// For what a device does in microseconds. The limit only keeps a dead one from hanging the caller.
+template <typename Condition>
+void wait_until(Condition condition) {
+  const auto deadline = Clock::now() + std::chrono::seconds(5);
+  while (!condition() && Clock::now() < deadline) std::this_thread::yield();
+}
 
 // What Linux takes on the way from SQD to RTS. The rest it takes only from SQD to SQD.
 constexpr int kResumeMask = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY | IBV_QP_ALT_PATH |
@@ -91,16 +95,18 @@ int QueuePair::set_device_state(ibv_qp_state state) {
   return device_.api().modify_qp(verbs(), &attr, IBV_QP_STATE);
 }
 
+int QueuePair::query_device(ibv_qp_attr& attr) const {
+  ibv_qp_init_attr unused{};
+  return device_.api().query_qp(verbs(), &attr, IBV_QP_STATE | IBV_QP_PATH_MIG_STATE, &unused);
+}
+
 QueuePair::Status QueuePair::status() {
   if (requested_state_ == IBV_QPS_RESET) return {IBV_QPS_RESET, false, IBV_MIG_MIGRATED};
   ibv_qp_attr attr{};
-  ibv_qp_init_attr init_attr{};
-  check(device_.api().query_qp(verbs(), &attr, IBV_QP_STATE | IBV_QP_PATH_MIG_STATE, &init_attr),
-        "ibv_query_qp");
+  check(query_device(attr), "ibv_query_qp");
   if (attr.qp_state == IBV_QPS_ERR) mark_failed();
-  if (attr.qp_state != IBV_QPS_RTS || !emulating_sqd_) {
-    return {attr.qp_state, attr.qp_state == IBV_QPS_SQD && attr.sq_draining != 0,
-            attr.path_mig_state};
+  if (attr.qp_state != IBV_QPS_RTS || requested_state_ != IBV_QPS_SQD) {
+    return {attr.qp_state, false, attr.path_mig_state};
   }
   const Guard guard(send_cq_.lock());
   return {IBV_QPS_SQD, watch_drain() != Progress::kFinished, attr.path_mig_state};
@@ -170,7 +176,7 @@ void QueuePair::reset() {
   sends_.close();
   receives_.close();
   forget_requests();
-  failed_ = emulating_sqd_ = false;
+  failed_ = false;
   drain_.reset();
   sends_.hold(false);
 }
@@ -190,19 +196,11 @@ void QueuePair::fail() {
   sends_.submit_waiting();
 }
 
+// The device stays in RTS: mlx5 has no SQD, and Soft-RoCE's strands a send that is being retried.
 void QueuePair::drain(bool notify) {
-  ibv_qp_attr attr{};
-  attr.qp_state = IBV_QPS_SQD;
-  attr.en_sqd_async_notify = notify ? 1 : 0;
   device_.helper().start();
-
   const Guard guard(send_cq_.lock());
   sends_.hold(true);
-  if (device_.api().modify_qp(verbs(), &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY) == 0) {
-    return;
-  }
-  base::log_info("the device has no SQD state, so new sends are held in software");
-  emulating_sqd_ = true;
   drain_ = {notify, Clock::now()};
   device_.helper().schedule(*this);
 }
@@ -223,29 +221,39 @@ Progress QueuePair::watch_drain() {
 }
 
 void QueuePair::resume(ibv_qp_attr attr, int mask) {
-  if (const int path = mask & ~kResumeMask; path != 0 && !emulating_sqd_) {
-    attr.qp_state = IBV_QPS_SQD;
-    apply(attr, IBV_QP_STATE | path);
-  } else if ((path & ~kRetryMask) != 0) {
-    throw Failure(EOPNOTSUPP, "changing the path of a connected queue pair");
-  } else if (path != 0) {
-    base::log_info("the device cannot change a connected queue pair's retries, so they stay");
-  }
-  attr.qp_state = IBV_QPS_RTS;
+  if ((mask & ~kResumeMask) != 0) change_path(attr, mask & ~kResumeMask);
   apply(attr, mask & kResumeMask);
-
-  emulating_sqd_ = false;
   const Guard guard(send_cq_.lock());
   drain_.reset();
   sends_.hold(false);
 }
 
+// This needs a moment in the device's own SQD.
+void QueuePair::change_path(ibv_qp_attr attr, int mask) {
+  if (set_device_state(IBV_QPS_SQD) != 0) {
+    if ((mask & ~kRetryMask) != 0) throw Failure(EOPNOTSUPP, "changing a queue pair's path");
+    base::log_info("the device cannot change a connected queue pair's retries, so they stay");
+    return;
+  }
+  wait_until([&] {
+    ibv_qp_attr now{};
+    return query_device(now) != 0 || now.sq_draining == 0;
+  });
+  attr.qp_state = IBV_QPS_SQD;
+  try {
+    apply(attr, IBV_QP_STATE | mask);
+  } catch (const Failure&) {
+    set_device_state(IBV_QPS_RTS);
+    throw;
+  }
+}
+
 // Sends that waited when the queue failed must be flushed before it works again.
 void QueuePair::finish_send_flush() {
-  for (const auto deadline = Clock::now() + kFlushPatience; Clock::now() < deadline;) {
-    if (const Guard guard(send_cq_.lock()); sends_.catch_up() == Progress::kFinished) return;
-    std::this_thread::yield();
-  }
+  wait_until([&] {
+    const Guard guard(send_cq_.lock());
+    return sends_.catch_up() == Progress::kFinished;
+  });
 }
 
 void QueuePair::mark_failed() {
@@ -256,9 +264,7 @@ void QueuePair::mark_failed() {
 void QueuePair::notice_error() {
   if (failed_) return;
   ibv_qp_attr attr{};
-  ibv_qp_init_attr init_attr{};
-  const int result = device_.api().query_qp(verbs(), &attr, IBV_QP_STATE, &init_attr);
-  if (result != 0 || attr.qp_state != IBV_QPS_ERR) return;
+  if (query_device(attr) != 0 || attr.qp_state != IBV_QPS_ERR) return;
   mark_failed();
   // A receive may have been posted after the device's own flush.
   if (shared_receives_ == nullptr) flush();

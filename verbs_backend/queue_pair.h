@@ -86,10 +86,12 @@ class QueuePair final : public Task {
   void apply(ibv_qp_attr attr, int mask);
   int set_device_state(ibv_qp_state state);
   void note_data_order() const;
+  int query_device(ibv_qp_attr& attr) const;
   void reset();
   void fail();
   void drain(bool notify);
   void resume(ibv_qp_attr attr, int mask);
+  void change_path(ibv_qp_attr attr, int mask);
   void finish_send_flush();
   void return_shared_receives();
   void forget_requests();
@@ -109,12 +111,12 @@ class QueuePair final : public Task {
   std::atomic<std::uint32_t> qkey_ = 0;
   ibv_qp_state requested_state_ = IBV_QPS_RESET;
 
-  // SQD on a device that lacks it. `drain_` is guarded by the send CQ's lock.
+  // While the queue pair drains in SQD. Guarded by the send CQ's lock.
   struct Drain {
     bool notify;
     std::chrono::steady_clock::time_point start;
   };
-  bool emulating_sqd_ = false;
+
   std::optional<Drain> drain_;
 };
 

@@ -64,8 +64,8 @@ class ReceiveQueue final : public BasicReceiveQueue {
     wr.next = nullptr;
     wr.sg_list = const_cast<ibv_sge*>(list.data());
     wr.num_sge = static_cast<int>(list.size());
-    if (post_to_device(wr) != 0) [[unlikely]]
-      return retract(wr.wr_id);
+    if (const int refusal = post_to_device(wr); refusal != 0) [[unlikely]]
+      return retract(wr.wr_id, refusal);
     return Posted::kYes;
   }
   int post_to_device(ibv_recv_wr& wr) override {

@@ -49,9 +49,9 @@ class SendQueue final : public WorkQueue {
  private:
   Posted submit_recorded(ibv_send_wr& wr) {
     ibv_send_wr* refused;
-    if (ibv_post_send(qp_, &wr, &refused) != 0) [[unlikely]] {
+    if (const int refusal = ibv_post_send(qp_, &wr, &refused); refusal != 0) [[unlikely]] {
       ++until_checkpoint_;
-      return retract(wr.wr_id);
+      return retract(wr.wr_id, refusal);
     }
     return Posted::kYes;
   }

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "base/log.h"
+#include "verbs_backend/failure.h"
 
 namespace verbs_backend {
 
@@ -33,7 +34,7 @@ std::uint32_t WorkQueue::device_room() const {
 }
 
 bool WorkQueue::must_wait(std::uint32_t count) const {
-  return has_waiting() || count > std::min(device_room(), allowance());
+  return has_waiting() || defers_next_ || count > std::min(device_room(), allowance());
 }
 
 void WorkQueue::update_fast_path() {
@@ -64,6 +65,7 @@ Posted WorkQueue::make_room(std::uint32_t count) {
 
 Posted WorkQueue::admit(const Summary& summary, Deferred& deferred) {
   const bool waits = must_wait(1);
+  defers_next_ = false;
   Request& request = record(summary);
   if (waits) {
     request.deferred = &deferred;
@@ -74,19 +76,24 @@ Posted WorkQueue::admit(const Summary& summary, Deferred& deferred) {
     if (ordered_) submitted_.push(request);
     const int refusal = submit(deferred, request.wr_id());
     discard(deferred);
-    if (refusal != 0) return retract(request.wr_id());
+    if (refusal != 0) return retract(request.wr_id(), refusal);
     on_submitted(1);
   }
   update_fast_path();
   return Posted::kYes;
 }
 
-void WorkQueue::drop_refused(std::uint64_t wr_id) {
+Posted WorkQueue::retract(std::uint64_t wr_id, int refusal) {
   if (ordered_) submitted_.extract([&](const Request& listed) { return listed.wr_id() == wr_id; });
   free_slot(*reinterpret_cast<Request*>(wr_id));
+  if (error_of(refusal) == ENOMEM) {
+    base::log_error("the device has no memory for a request: try it again");
+    return Posted::kNoMemory;
+  }
   base::log_error(
       "the device refused a request: check its lengths and, for an atomic, that the remote "
       "address is a multiple of 8");
+  return Posted::kRefused;
 }
 
 void WorkQueue::discard(Deferred& deferred) {
@@ -98,7 +105,8 @@ std::uint32_t WorkQueue::submit_waiting() {
   std::uint32_t count = 0;
   for (; has_waiting() && device_room() > 0 && count < allowance(); ++count) {
     Request& request = *waiting_.front();
-    if (submit(*request.deferred, request.wr_id()) != 0) {
+    if (const int refusal = submit(*request.deferred, request.wr_id()); refusal != 0) {
+      if (error_of(refusal) == ENOMEM) break;
       // An empty request stands in, so that the failure is reported in its place in the order.
       on_late_refusal();
       make_empty(*request.deferred);

@@ -63,6 +63,12 @@ class WorkQueue {
   // After kYes, `count` posts will find a slot and memory.
   Posted make_room(std::uint32_t count);
 
+  // Makes the next request wait in software, so that it cannot be refused.
+  void defer_next() {
+    defers_next_ = true;
+    leave_fast_path();
+  }
+
   // Gives the device as many waiting requests as it can take, and returns their number.
   std::uint32_t submit_waiting();
 
@@ -128,10 +134,7 @@ class WorkQueue {
     submitted_.push(request);
     return request;
   }
-  Posted retract(std::uint64_t wr_id) {
-    drop_refused(wr_id);
-    return Posted::kRefused;
-  }
+  [[gnu::noinline]] Posted retract(std::uint64_t wr_id, int refusal);
 
   Request& next_record() const { return records_.next(); }
 
@@ -160,7 +163,7 @@ class WorkQueue {
     records_.give(request);
     --outstanding_;
   }
-  [[gnu::noinline]] void drop_refused(std::uint64_t wr_id);
+
   void discard(Deferred& deferred);
   std::uint32_t device_room() const;
   bool must_wait(std::uint32_t count) const;
@@ -180,6 +183,7 @@ class WorkQueue {
   const std::uint32_t device_depth_;
   bool open_ = false;
   bool ordered_ = true;
+  bool defers_next_ = false;
   const Request* refused_ = nullptr;
   Pool<Deferred> copies_;
   Helper& helper_;
