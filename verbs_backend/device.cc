@@ -13,7 +13,9 @@ constexpr int kDeepestReceiveQueue = 32768;
 
 std::unique_ptr<Port> open_port(const PortChoice& choice) {
   std::unique_ptr<Port> port;
-  if (Port::open(choice, port) != PortError::kNone) throw Failure(ENXIO, nullptr);
+  if (const PortError error = Port::open(choice, port); error != PortError::kNone) {
+    throw Failure(error == PortError::kShortage ? EAGAIN : ENXIO, nullptr);
+  }
   return port;
 }
 

@@ -114,8 +114,8 @@ ibv_context* open_nic(ibv_device* device) {
                    "udev rules of rdma-core allow it)",
                    device->name, device->dev_name);
   }
-  throw obstacle(PortError::kUnusable,
-                 "cannot open %s: %m; check `ulimit -l`, `ulimit -n` and dmesg", device->name);
+  throw obstacle(last_port_error(), "cannot open %s: %m; check `ulimit -l`, `ulimit -n` and dmesg",
+                 device->name);
 }
 
 }  // namespace
@@ -140,7 +140,7 @@ const VerbsApi& api_of(const PortChoice& choice) {
 ibv_context* open_device(const PortChoice& choice) {
   if (choice.embedded) {
     if (ibv_context* const context = softhca::open_device(softhca::device())) return context;
-    throw obstacle(PortError::kUnusable, "cannot open %s: %m", kEmbeddedDevice);
+    throw obstacle(last_port_error(), "cannot open %s: %m", kEmbeddedDevice);
   }
   const DeviceList list;
   for (ibv_device* device : list.devices()) {

@@ -1,6 +1,7 @@
 // Why a port or an address cannot be used. It is thrown inside this folder and never leaves it.
 #pragma once
 
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <string>
@@ -23,6 +24,12 @@ struct Obstacle {
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   return {code, text};
+}
+
+// The code for a call on a device that has failed and set errno.
+inline PortError last_port_error() {
+  const bool ran_out = errno == ENOMEM || errno == EAGAIN || errno == EMFILE || errno == ENFILE;
+  return ran_out ? PortError::kShortage : PortError::kUnusable;
 }
 
 // Runs `body`, and logs the obstacle that it meets.

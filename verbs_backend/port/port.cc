@@ -52,7 +52,7 @@ Port::Port(const PortChoice& choice)
   const auto check = [&](int result) {
     if (result == 0) return;
     if (result > 0) errno = result;
-    throw obstacle(PortError::kUnusable, "cannot query %s: %m; see dmesg", name.c_str());
+    throw obstacle(last_port_error(), "cannot query %s: %m; see dmesg", name.c_str());
   };
   check(api_.query_device(context(), &device_attributes_));
   if (number() > device_attributes_.phys_port_cnt) {

@@ -24,6 +24,7 @@ enum class PortError : std::uint8_t {
   kNoSuchDevice,  // VAPI_DEVICE names a device or a port that this host lacks.
   kBadSetting,
   kUnusable,     // The port is there but cannot serve.
+  kShortage,     // The process lacks memory, descriptors or threads to open it.
   kUnreachable,  // An address names no peer of this port.
 };
 
