@@ -7,5 +7,6 @@ vapi_device_test(
     deps = [
         "//tests/support",
         "//vapi:entry_points",
+        "//verbs_backend/port",
     ],
 )

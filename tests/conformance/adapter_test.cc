@@ -171,11 +171,12 @@ TEST_F(Adapter, WhatNeedsTheKernelIsRefused) {
   char mad[IB_MAD_LEN] = {};
   EXPECT_RET(EVAPI_process_local_mad(hca, 1, 0, 0, mad, mad), VAPI_ENOSYS);
   VAPI_sr_desc_t send = Send{}.descriptor();
-  EXPECT_LT(EVAPI_post_gsi_sr(hca, qp.handle, &send, 0), 0);
+  EXPECT_RET(EVAPI_post_gsi_sr(hca, qp.handle, &send, 0), VAPI_ENOSYS);
 
   u_int32_t handle = 0;
   EXPECT_RET(EVAPI_k_get_cq_hndl(hca, qp.send_cq.handle, &handle), VAPI_ENOSYS);
   EXPECT_RET(EVAPI_k_get_qp_hndl(hca, qp.handle, &handle), VAPI_ENOSYS);
+  EXPECT_RET(EVAPI_k_sync_qp_state(hca, qp.handle, VAPI_INIT), VAPI_ENOSYS);
   VAPI_phy_addr_t physical;
   void* mapped;
   EVAPI_devmem_info_t info;

@@ -148,7 +148,7 @@ TEST_F(Reliable, AtomicsWorkInHostOrderAndReturnTheOldValue) {
                 .swap = swap};
   };
   if (limits.atomic_cap == VAPI_ATOMIC_CAP_NONE) {
-    EXPECT_LT(a.send(atomic(VAPI_ATOMIC_FETCH_AND_ADD, 1, 0)), 0);
+    EXPECT_RET(a.send(atomic(VAPI_ATOMIC_FETCH_AND_ADD, 1, 0)), VAPI_ENOSYS_ATOMIC);
     return;
   }
   ASSERT_OK(a.send(atomic(VAPI_ATOMIC_FETCH_AND_ADD, 0x1FF, 0)));

@@ -122,24 +122,14 @@ TEST_F(SharedQueue, TheLimitEventComesOnceWhenTooFewRemain) {
   EXPECT_EQ(attr.srq_limit, 0U);
 }
 
-TEST_F(SharedQueue, GrowsWithItsReceivesInPlace) {
+TEST_F(SharedQueue, CannotBeResizedAndSaysSo) {
   if (refuses_srq()) return;
-  const Srq srq = create_srq(2);
-  const auto [a, to_a] = connected_pair({.srq = srq}, {});
-  ASSERT_OK(srq.receive({.id = 0}));
   auto attr = junk<VAPI_srq_attr_t>();
   attr.max_outs_wr = 50;
   u_int32_t depth = 0;
-  ASSERT_RET(VAPI_modify_srq(hca, srq.handle, &attr, VAPI_SRQ_ATTR_MAX_OUTS_WR, &depth),
-             limits.srq_resize_supported ? VAPI_OK : VAPI_ENOSYS);
-  if (!limits.srq_resize_supported) return;
-  EXPECT_GE(depth, 50U);
-  for (VAPI_wr_id_t id = 1; id < 50; ++id) ASSERT_OK(srq.receive({.id = id}));
-  for (VAPI_wr_id_t id = 0; id < 50; ++id) {
-    ASSERT_OK(to_a.send());
-    to_a.send_cq.expect(0);
-  }
-  for (VAPI_wr_id_t id = 0; id < 50; ++id) a.receive_cq.expect(id);
+  EXPECT_RET(VAPI_modify_srq(hca, create_srq(2).handle, &attr, VAPI_SRQ_ATTR_MAX_OUTS_WR, &depth),
+             VAPI_ENOSYS);
+  EXPECT_FALSE(limits.srq_resize_supported);
 }
 
 TEST_F(SharedQueue, MayBeDeeperThanTheDevices) {

@@ -118,7 +118,7 @@ VAPI_ret_t EVAPI_k_get_cq_hndl(VAPI_hca_hndl_t hca_hndl, VAPI_cq_hndl_t cq_hndl,
 VAPI_ret_t EVAPI_k_get_qp_hndl(VAPI_hca_hndl_t hca_hndl, VAPI_qp_hndl_t qp_ul_hndl,
                                VAPI_k_qp_hndl_t* qp_kl_hndl);
 
-/* Told the library of a transition that a kernel module had made. None can make one now. */
+/* Gives VAPI_ENOSYS: no kernel module can change the state of a QP. */
 VAPI_ret_t EVAPI_k_sync_qp_state(VAPI_hca_hndl_t hca_hndl, VAPI_qp_hndl_t qp_ul_hndl,
                                  VAPI_qp_state_t curr_state);
 
@@ -127,7 +127,7 @@ VAPI_ret_t EVAPI_process_local_mad(VAPI_hca_hndl_t hca_hndl, IB_port_t port, IB_
                                    EVAPI_proc_mad_opt_t proc_mad_opts, const void* mad_in_p,
                                    void* mad_out_p);
 
-/* Posted on QP 1, which no program can own now. It always fails. */
+/* Gives VAPI_ENOSYS: the kernel owns QP 1. */
 VAPI_ret_t EVAPI_post_gsi_sr(VAPI_hca_hndl_t hca_hndl, VAPI_qp_hndl_t qp_hndl,
                              VAPI_sr_desc_t* sr_desc_p, VAPI_pkey_ix_t pkey_index);
 

@@ -14,8 +14,8 @@ extern "C" {
 
 /* Adapters */
 
-/* Opens an adapter by name (char*, as the array type would make compilers warn of short literals).
- * Programs go on with EVAPI_get_hca_hndl whatever this returns. */
+/* Opens an adapter by name. One that is open gives VAPI_EBUSY, and its handle all the same.
+ * Names are char* and not VAPI_hca_id_t, of which compilers would warn for every literal. */
 VAPI_ret_t VAPI_open_hca(char* hca_id, VAPI_hca_hndl_t* hca_hndl_p);
 
 /* Undoes VAPI_open_hca. It drops no reference taken with EVAPI_get_hca_hndl. */
@@ -119,8 +119,7 @@ VAPI_ret_t VAPI_create_srq(VAPI_hca_hndl_t hca_hndl, VAPI_srq_attr_t* srq_props_
 VAPI_ret_t VAPI_query_srq(VAPI_hca_hndl_t hca_hndl, VAPI_srq_hndl_t srq_hndl,
                           VAPI_srq_attr_t* srq_attr_p);
 
-/* Changes the depth, or arms VAPI_SRQ_LIMIT_REACHED for when fewer than srq_limit receives remain.
- */
+/* Arms VAPI_SRQ_LIMIT_REACHED for when fewer than srq_limit receives remain. The depth is fixed. */
 VAPI_ret_t VAPI_modify_srq(VAPI_hca_hndl_t hca_hndl, VAPI_srq_hndl_t srq_hndl,
                            VAPI_srq_attr_t* srq_attr_p, VAPI_srq_attr_mask_t srq_attr_mask,
                            u_int32_t* max_outs_wr_p);

@@ -17,6 +17,7 @@ vapi_library(
         exclude = TEST_SOURCES,
     ),
     visibility = [
+        "//tests:__subpackages__",
         "//tools:__pkg__",
         "//verbs_backend:__pkg__",
     ],
