@@ -21,6 +21,13 @@ _LINK = ["-fno-lto", "-pthread"]
 MODELS = ["mlx5", "mlx5-roce", "mlx4", "irdma-roce"]
 DEVICES = ["softhca"] + MODELS + ["rxe"]
 
+_DEVICE_TAGS = {
+    # To save time, the sanitizers see one InfiniBand model and one RoCE model.
+    "mlx4": ["no-sanitizer"],
+    "mlx5-roce": ["no-sanitizer"],
+    "rxe": ["guest", "manual"],
+}
+
 def _copts(srcs, testonly, copts):
     is_c = any([source.endswith(".c") for source in srcs])
     return _WARNINGS + ([] if is_c else _CXX) + (_TEST if testonly else _PRODUCT) + copts
@@ -118,7 +125,7 @@ def vapi_command_test(name, command, args = [], env = {}, devices = None, tags =
         command_test(
             name = "{}_{}".format(name, device),
             environment = dict(_device_environment(device), TEST_DEVICE = device, **env),
-            tags = tags + (["guest", "manual"] if device == "rxe" else []),
+            tags = tags + _DEVICE_TAGS.get(device, []),
             **common
         )
     on_host = ["{}_{}".format(name, device) for device in devices if device != "rxe"]
