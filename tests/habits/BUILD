@@ -27,9 +27,9 @@ vapi_device_test(
 
 vapi_command_test(
     name = "building_test",
-    args = ["$(rootpath //packaging:prefix)"],
+    args = ["$(rootpath //packaging:tarball)"],
     command = "building_test.sh",
-    data = ["//packaging:prefix"],
+    data = ["//packaging:tarball"],
     env = {"VAPI_DEVICE": "softhca0"},
     tags = ["no-sanitizer"],
 )

@@ -1,8 +1,10 @@
 #!/bin/bash
-# Usage: building_test.sh PREFIX
+# Usage: building_test.sh TARBALL
 # How old programs are configured, compiled and loaded. Each function is named for one habit.
 set -euo pipefail
-prefix=$(realpath "$1")
+prefix=$TEST_TMPDIR/prefix
+mkdir "$prefix"
+tar -xf "$1" --strip-components=1 -C "$prefix"
 cd "$TEST_TMPDIR"
 export LD_LIBRARY_PATH=$prefix/lib
 
