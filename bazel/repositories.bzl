@@ -1,6 +1,13 @@
 """External repositories, all made from what the system's packages provide."""
 
-_PKG_CONFIG_MODULES = ["benchmark", "gmock", "gmock_main", "gtest", "gtest_main", "libibverbs"]
+# Only tests and benchmarks need these. Bazel would not notice their being installed later, so
+# they are declared whether they are there or not.
+_OPTIONAL = {
+    "benchmark": ["-lbenchmark"],
+    "gmock": ["-lgmock", "-lgtest"],
+    "gmock_main": ["-lgmock_main", "-lgmock", "-lgtest"],
+    "gtest": ["-lgtest"],
+}
 
 def _pkg_config(ctx, *arguments):
     result = ctx.execute(["pkg-config"] + list(arguments))
@@ -8,27 +15,31 @@ def _pkg_config(ctx, *arguments):
         fail("pkg-config {}: {}".format(" ".join(arguments), result.stderr))
     return result.stdout
 
-def _linkopts(ctx, module):
+def _libraries(ctx, module):
     flags = [flag for flag in _pkg_config(ctx, "--libs", module).strip().split(" ") if flag]
 
     # Abseil's sonames change with each release, so the shipped tools carry what they use of it.
-    flags = ["-l:lib{}.a".format(flag[2:]) if flag.startswith("-labsl_") else flag for flag in flags]
-    return ["-Wl,--as-needed", "-Wl,--start-group"] + flags + ["-Wl,--end-group"]
+    return ["-l:lib{}.a".format(flag[2:]) if flag.startswith("-labsl_") else flag for flag in flags]
 
 def _system_libraries_impl(ctx):
+    _pkg_config(ctx, "--exists", "--print-errors", "absl_base")
     installed = [line.split(" ")[0] for line in _pkg_config(ctx, "--list-all").splitlines()]
-    rules = ['package(default_visibility = ["//visibility:public"])']
-    for module in sorted(installed):
-        if module in _PKG_CONFIG_MODULES or module.startswith("absl_"):
-            rules.append("cc_library(name = {}, linkopts = {})".format(repr(module), _linkopts(ctx, module)))
-    ctx.file("BUILD", "\n".join(rules) + "\n")
+    required = ["libibverbs"] + [module for module in installed if module.startswith("absl_")]
+    libraries = dict(_OPTIONAL, **{module: _libraries(ctx, module) for module in required})
+    ctx.file("BUILD", "".join([
+        'cc_library(name = "{}", linkopts = {}, visibility = ["//visibility:public"])\n'.format(
+            module,
+            ["-Wl,--as-needed", "-Wl,--start-group"] + flags + ["-Wl,--end-group"],
+        )
+        for module, flags in sorted(libraries.items())
+    ]))
 
 _system_libraries = repository_rule(_system_libraries_impl, configure = True)
 
 def system_libraries():
     """Defines `@system//:MODULE` for libibverbs, Abseil, GoogleTest and Google Benchmark.
 
-    MODULE is the pkg-config name. After installing one, run `bazel sync --configure`.
+    MODULE is the pkg-config name. After upgrading Abseil, run `bazel sync --configure`.
     """
     _system_libraries(name = "system")
 
