@@ -9,10 +9,10 @@
 
 #include <array>
 #include <cstddef>
-#include <cstring>
 #include <span>
 
 #include "base/log.h"
+#include "vapi/clean_list.h"
 #include "vapi/objects.h"
 
 namespace vapi {
@@ -27,7 +27,6 @@ static_assert(sizeof(VAPI_sg_lst_entry_t) == sizeof(ibv_sge) &&
 static_assert(+VAPI_RDMA_WRITE == +IBV_WR_RDMA_WRITE && +VAPI_SEND == +IBV_WR_SEND &&
               +VAPI_ATOMIC_FETCH_AND_ADD == +IBV_WR_ATOMIC_FETCH_AND_ADD);
 
-constexpr std::uint32_t kLengthMask = 0x7FFF'FFFF;
 constexpr std::uint32_t kQpNumberMask = 0xFF'FFFF;
 
 // Between posting a send and `with_send_queue`: success, and a hint.
@@ -41,49 +40,6 @@ bool has_one_plain_buffer(const Descriptor& request) {
   return request.sg_lst_len == 1 && request.sg_lst_p != nullptr &&
          static_cast<std::int32_t>(request.sg_lst_p->len) > 0;
 }
-
-// A copy of a list without its empty entries, to which some NICs would give 2 GiB.
-class CleanList {
- public:
-  template <typename Descriptor>
-  VAPI_ret_t fill(const Descriptor& request, std::uint32_t most) {
-    if (request.sg_lst_len > most) return VAPI_EINVAL_SG_NUM;
-    if (request.sg_lst_len != 0 && request.sg_lst_p == nullptr) return VAPI_EINVAL_PARAM;
-    for (const VAPI_sg_lst_entry_t& entry : std::span(request.sg_lst_p, request.sg_lst_len)) {
-      add({entry.addr, entry.len & kLengthMask, entry.lkey});
-    }
-    return VAPI_OK;
-  }
-
-  // Inline data may come in any number of pieces, so it is joined into one.
-  VAPI_ret_t join(const VAPI_sr_desc_t& send, std::span<std::byte> buffer) {
-    if (send.sg_lst_len != 0 && send.sg_lst_p == nullptr) return VAPI_EINVAL_PARAM;
-    std::uint32_t total = 0;
-    for (const VAPI_sg_lst_entry_t& entry : std::span(send.sg_lst_p, send.sg_lst_len)) {
-      const std::uint32_t length = entry.len & kLengthMask;
-      if (length > buffer.size() - total) return VAPI_EINVAL_SG_NUM;
-      if (length == 0) continue;
-      if (entry.addr == 0) return VAPI_EINVAL_PARAM;
-      std::memcpy(&buffer[total], reinterpret_cast<const void*>(entry.addr), length);
-      total += length;
-    }
-    add({reinterpret_cast<std::uintptr_t>(buffer.data()), total, 0});
-    return VAPI_OK;
-  }
-
-  std::span<ibv_sge> entries() { return {entries_.data(), count_}; }
-  std::uint64_t bytes() const { return bytes_; }
-
- private:
-  void add(const ibv_sge& entry) {
-    if (entry.length != 0) entries_[count_++] = entry;
-    bytes_ += entry.length;
-  }
-
-  std::array<ibv_sge, verbs_backend::kMaxListEntries> entries_;
-  std::size_t count_ = 0;
-  std::uint64_t bytes_ = 0;
-};
 
 // Fills in all but the list. The device ignores the fields that the opcode does not use.
 void translate(const Qp& qp, const VAPI_sr_desc_t& send, ibv_send_wr& wr) {
@@ -271,15 +227,18 @@ VAPI_ret_t for_all(std::span<const Descriptor> requests, Each each) {
 }
 
 // Once the first is in, the caller must not be told that the list failed. So a later one that the
-// device refuses waits in software, from where it is tried again or fails by its completion.
+// device refuses waits in software, from where it is tried again or fails by its completion. If
+// even that is impossible the queue pair fails, which is better than a request that is sent twice.
 template <typename Descriptor, typename Post>
-VAPI_ret_t post_all(verbs_backend::WorkQueue& queue, std::span<const Descriptor> requests,
+VAPI_ret_t post_all(Qp& qp, verbs_backend::WorkQueue& queue, std::span<const Descriptor> requests,
                     Post post) {
   return for_all(requests, [&](const Descriptor& request) {
     const VAPI_ret_t result = post(request);
     if (result >= VAPI_OK || &request == requests.data()) return result;
     queue.defer_next();
-    return post(request);
+    const VAPI_ret_t again = post(request);
+    if (again < VAPI_OK) qp.pair.flush();
+    return again;
   });
 }
 
@@ -293,7 +252,8 @@ VAPI_ret_t post_sends(Qp& qp, std::span<const VAPI_sr_desc_t> sends) {
     return result_of(room);
   }
   if (result != VAPI_OK) return result;
-  return post_all(qp.pair.sends(), sends, [&](const auto& send) { return post_send(qp, &send); });
+  return post_all(qp, qp.pair.sends(), sends,
+                  [&](const auto& send) { return post_send(qp, &send); });
 }
 
 VAPI_ret_t post_receives(Qp& qp, std::span<const VAPI_rr_desc_t> receives) {
@@ -302,7 +262,7 @@ VAPI_ret_t post_receives(Qp& qp, std::span<const VAPI_rr_desc_t> receives) {
   });
   if (result == VAPI_OK) result = result_of(qp.pair.receives().make_room(receives.size()));
   if (result != VAPI_OK) return result;
-  return post_all(qp.pair.receives(), receives,
+  return post_all(qp, qp.pair.receives(), receives,
                   [&](const auto& receive) { return post_receive(qp, &receive); });
 }
 
