@@ -85,7 +85,7 @@ LidMap::LidMap(const std::string& path) : path_(path) {
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
     if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-    add(std::string_view(line).substr(0, line.find('#')), number);
+    add(line, number);
   }
   if (addresses_.empty()) {
     throw obstacle(PortError::kBadSetting,
@@ -102,7 +102,10 @@ void LidMap::add(std::string_view line, int number) {
   const auto quoted = [](std::string_view field) {
     return '"' + std::string(field.substr(0, 64)) + '"';
   };
-  if (line.find('\0') != std::string_view::npos) throw fault("save the file as UTF-8 text");
+  if (base::trim(line).find_first_of("\0\r", 0, 2) != std::string_view::npos) {
+    throw fault("save the file as UTF-8 text, with LF or CRLF line ends");
+  }
+  line = line.substr(0, line.find('#'));
 
   const std::string_view lid_field = next_field(line);
   if (lid_field.empty()) return;

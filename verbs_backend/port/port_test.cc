@@ -298,6 +298,8 @@ TEST_F(PortTest, ABadMapIsRefusedWithItsLine) {
     set_map("1 10.1.0.5\n\n" + line);
     EXPECT_THAT(refusal(PortError::kBadSetting), HasSubstr("lids:3 (VAPI_LID_MAP): " + message));
   }
+  set_map("1 10.1.0.5 # only CR\r2 10.1.0.6\r");
+  EXPECT_THAT(refusal(PortError::kBadSetting), HasSubstr("with LF or CRLF"));
   set_map("# nothing\n");
   EXPECT_THAT(refusal(PortError::kBadSetting), HasSubstr("is empty"));
   set_map("1 10.1.0.6\n");
