@@ -268,6 +268,7 @@ void threads(State& state) {
   constexpr int kBatch = 200'000;
   tests::Hca adapter;
   std::vector<std::function<void()>> loops;
+  loops.reserve(state.range(0));
   for (int i = 0; i < state.range(0); ++i) {
     loops.emplace_back(
         [pair = adapter.connected_pair(), from = adapter.buffer(8), to = adapter.buffer(8)] {
