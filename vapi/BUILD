@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "vapi_library")
+load("//bazel:defs.bzl", "vapi_device_test", "vapi_library")
 
 vapi_library(
     name = "entry_points",
@@ -26,4 +26,15 @@ vapi_library(
         "//verbs_backend",
     ],
     alwayslink = True,
+)
+
+vapi_device_test(
+    name = "trace_test",
+    srcs = ["trace_test.cc"],
+    devices = ["softhca"],
+    env = {"VAPI_LOG": "trace"},
+    deps = [
+        ":entry_points",
+        "//tests/support",
+    ],
 )
