@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/log.h"
 #include "vapi/objects.h"
 
 namespace vapi {
@@ -52,8 +53,10 @@ Pointee gid_argument(const std::uint8_t* gid) { return in(reinterpret_cast<const
 
 }  // namespace
 
-// `static_rate` is left out: it was a delay between packets for slower links, not a verbs rate.
 ibv_ah_attr translate_address(const VAPI_ud_av_t& vector) {
+  if (vector.static_rate != 0) {
+    base::log_info("static_rate is ignored: it was a delay between packets for 1X links");
+  }
   ibv_ah_attr attr{};
   attr.dlid = vector.dlid;
   attr.sl = vector.sl & 0xF;

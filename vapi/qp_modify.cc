@@ -228,6 +228,12 @@ void note_leniency(const VAPI_qp_attr_t& asked, const ibv_qp_attr& given) {
         asked.timeout, asked.retry_count, asked.rnr_retry, asked.min_rnr_timer, given.timeout,
         given.retry_cnt, given.rnr_retry, given.min_rnr_timer);
   }
+  if (asked.qp_ous_rd_atom != given.max_dest_rd_atomic ||
+      asked.ous_dst_rd_atom != given.max_rd_atomic) {
+    base::log_info("qp_ous_rd_atom %u and ous_dst_rd_atom %u become %u and %u",
+                   asked.qp_ous_rd_atom, asked.ous_dst_rd_atom, given.max_dest_rd_atomic,
+                   given.max_rd_atomic);
+  }
 }
 
 void modify(Qp& qp, const VAPI_qp_attr_t& attr, Mask mask) {

@@ -23,10 +23,11 @@ std::string log_of(Body body) {
 using Trace = tests::VapiTest;
 
 TEST_F(Trace, ShowsTheMaskedAttributesAndTheLeniencyApplied) {
-  EXPECT_THAT(log_of([&] { connected_pair(); }),
-              AllOf(ContainsRegex("VAPI_create_qp.*VAPI_TS_RC.* = VAPI_OK, qp=0x.*inline=76"),
-                    ContainsRegex("VAPI_INIT remote_atomic_flags=7 pkey_ix=0 port=1}. = VAPI_OK"),
-                    ContainsRegex("retry_count .* become")));
+  EXPECT_THAT(
+      log_of([&] { connected_pair(); }),
+      AllOf(ContainsRegex("VAPI_create_qp.*VAPI_TS_RC.* = VAPI_OK, qp=0x.*inline=76"),
+            ContainsRegex("VAPI_INIT remote_atomic_flags=7 pkey_ix=0 port=1}. = VAPI_OK"),
+            ContainsRegex("retry_count .* become"), ContainsRegex("qp_ous_rd_atom .* become")));
 }
 
 TEST_F(Trace, ShowsEachRequestAndCompletionButNoEmptyPoll) {
