@@ -1,6 +1,7 @@
 #include "tests/model/episode.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "tests/support/events.h"
 
@@ -207,23 +208,35 @@ bool Episode::has_landed(const Transfer& transfer) const {
   return true;
 }
 
+void Episode::accept(const Cq& cq, const VAPI_wc_desc_t& completion) {
+  for (Link& link : links_) {
+    for (Side* side : {&link.a, &link.b}) {
+      if (side->qp.address.qp != completion.local_qp_num) continue;
+      const bool sent = completion.opcode < VAPI_CQE_RQ_SEND_DATA;
+      require((sent ? side->qp.send_cq : side->qp.receive_cq).handle == cq.handle,
+              "a completion came to the wrong CQ");
+      for (const Transfer& transfer : side->model.accept(completion)) {
+        require(has_landed(transfer), "a completion came before its data");
+      }
+      return;
+    }
+  }
+  require(false, "a completion came from a QP that is gone");
+}
+
 bool Episode::poll(const Cq& cq) {
   ++calls_;
   const auto completion = cq.poll();
   if (!completion) return false;
-  for (Link& link : links_) {
-    for (Side* side : {&link.a, &link.b}) {
-      if (side->qp.address.qp != completion->local_qp_num) continue;
-      const bool sent = completion->opcode < VAPI_CQE_RQ_SEND_DATA;
-      require((sent ? side->qp.send_cq : side->qp.receive_cq).handle == cq.handle,
-              "a completion came to the wrong CQ");
-      for (const Transfer& transfer : side->model.accept(*completion))
-        require(has_landed(transfer), "a completion came before its data");
-      return true;
-    }
+  try {
+    accept(cq, *completion);
+  } catch (const std::runtime_error&) {
+    ADD_FAILURE() << "request " << completion->id << " of QP " << completion->local_qp_num << ": "
+                  << VAPI_cqe_opcode_sym(completion->opcode) << ", "
+                  << VAPI_wc_status_sym(completion->status);
+    throw;
   }
-  require(false, "a completion came from a QP that is gone");
-  return false;
+  return true;
 }
 
 void Episode::drain() {
@@ -235,8 +248,9 @@ void Episode::drain() {
 
 void Episode::peek(const Cq& cq) {
   ++calls_;
-  require(EVAPI_peek_cq(cq.hca, cq.handle, due(cq) + 1) == VAPI_CQ_EMPTY,
-          "a peek counted too many");
+  if (EVAPI_peek_cq(cq.hca, cq.handle, due(cq) + 1) == VAPI_CQ_EMPTY) return;
+  while (poll(cq)) continue;  // Names the surplus completion, if there is one.
+  require(false, "a peek counted too many");
 }
 
 void Episode::arm(WatchedCq& watched) {

@@ -56,6 +56,7 @@ class Episode {
 
   std::size_t due(const Cq& cq);
   bool has_landed(const Transfer& transfer) const;
+  void accept(const Cq& cq, const VAPI_wc_desc_t& completion);
   bool poll(const Cq& cq);
   void drain();
   void peek(const Cq& cq);
