@@ -231,6 +231,19 @@ TEST_F(Reliable, AFiniteWaitForAReceiveEnds) {
   a.send_cq.expect(1, VAPI_RNR_RETRY_EXC_ERR);
 }
 
+TEST_F(Reliable, AnEndlessWaitForAReceiveOutlastsTheOtherRetries) {
+  std::vector<std::pair<Qp, Qp>> pairs(8);
+  for (auto& pair : pairs) {
+    pair = connected_pair();
+    ASSERT_OK(pair.first.send({.id = 1}));
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(on_device("rxe") ? 2000 : 600));
+  for (const auto& [a, b] : pairs) {
+    ASSERT_OK(b.receive());
+    a.send_cq.expect(1);
+  }
+}
+
 TEST_F(Reliable, ASendToAQpThatIsGoneRunsOutOfRetries) {
   const auto [a, b] = pair_with([](VAPI_qp_attr_t& attr) {
     attr.timeout = 10;
