@@ -19,13 +19,22 @@ vapi_library(
     ],
 )
 
+# Optimised, to look at a message as soon after its arrival as a real program does.
+vapi_library(
+    name = "flags",
+    testonly = True,
+    srcs = ["flags_test.cc"],
+    copts = ["-O2"],
+    deps = [":conversation"],
+    alwayslink = True,
+)
+
 vapi_binary(
     name = "faults",
     testonly = True,
     srcs = [
         "bad_arguments_test.cc",
         "dying_peers_test.cc",
-        "flags_test.cc",
         "hosts_test.cc",
         "interrupted_test.cc",
         "main.cc",
@@ -36,6 +45,7 @@ vapi_binary(
     linkopts = ["-Wl,--wrap=sendmsg,--wrap=recvmsg"],
     deps = [
         ":conversation",
+        ":flags",
         "//vapi:entry_points",
     ],
 )
@@ -52,16 +62,25 @@ PATHS = {
     },
 }
 
-# Under a sanitizer no page is shared, so that path would repeat kernel copy.
+# Under a sanitizer no page is shared, and TSan sees no difference between the other two.
+PATH_TAGS = {
+    "shared_pages": ["no-sanitizer"],
+    "proc_mem": ["no-tsan"],
+}
+
 [vapi_command_test(
     name = "{}_test_{}".format(name, path),
     args = ["--gtest_filter=" + suites],
     command = ":faults",
     env = dict(EMBEDDED + env.items()),
-    tags = tags + (["no-sanitizer"] if path == "shared_pages" else []),
+    tags = tags + PATH_TAGS.get(path, []),
 ) for name, suites, tags in [
     ("dying_peers", "DyingPeers.*", []),
-    ("flags", "Flags.*", ["no-tsan"]),
+    (
+        "flags",
+        "Flags.*",
+        ["no-tsan"],
+    ),
     ("own_memory", "OwnMemory.*", []),
 ] for path, env in PATHS.items()]
 
@@ -74,10 +93,33 @@ PATHS = {
 ) for name, suites, env, tags in [
     ("bad_arguments", "BadArguments.*", {}, []),
     # The sandbox knows one user only, and TSan's own thread rules out a user namespace.
-    ("hosts", "Hosts.*", {}, ["no-sandbox", "no-tsan"]),
-    ("interrupted", "Interrupted.*", {}, ["no-sanitizer"]),
-    ("jemalloc", "OwnMemory.*", {"LD_PRELOAD": "libjemalloc.so.2"}, ["no-sanitizer"]),
-    ("soak", "Soak.*", {}, ["no-sanitizer"]),
+    (
+        "hosts",
+        "Hosts.*",
+        {},
+        [
+            "no-sandbox",
+            "no-tsan",
+        ],
+    ),
+    (
+        "interrupted",
+        "Interrupted.*",
+        {},
+        ["no-sanitizer"],
+    ),
+    (
+        "jemalloc",
+        "OwnMemory.*",
+        {"LD_PRELOAD": "libjemalloc.so.2"},
+        ["no-sanitizer"],
+    ),
+    (
+        "soak",
+        "Soak.*",
+        {},
+        ["no-sanitizer"],
+    ),
     ("threads", "Threads*:Exit.*", {}, []),
 ]]
 
@@ -88,6 +130,23 @@ vapi_command_test(
     command = "in_guest.sh",
     data = [":faults"],
     devices = ["rxe"],
+)
+
+# verbs_backend::api_of
+API_OF = "_ZN13verbs_backend6api_ofERKNS_10PortChoiceE"
+
+vapi_device_test(
+    name = "running_out_test",
+    srcs = ["running_out_test.cc"],
+    copts = ["-DAPI_OF=\\\"{}\\\"".format(API_OF)],
+    devices = ["softhca"],
+    linkopts = ["-Wl,--wrap=" + API_OF],
+    deps = [
+        ":process",
+        "//tests/support",
+        "//vapi:entry_points",
+        "//verbs_backend/port",
+    ],
 )
 
 vapi_device_test(

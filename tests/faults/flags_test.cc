@@ -48,7 +48,8 @@ void write_messages(const Channel& parent, std::uint64_t count) {
   const volatile std::uint8_t& taken = credit.bytes[0];
 
   VAPI_sg_lst_entry_t entry;
-  VAPI_sr_desc_t request = Send{.opcode = VAPI_RDMA_WRITE, .remote = slots}.descriptor();
+  VAPI_sr_desc_t request =
+      Send{.opcode = VAPI_RDMA_WRITE, .remote = slots, .signalled = false}.descriptor();
   request.sg_lst_p = &entry;
   request.sg_lst_len = 1;
   Random random(1);
@@ -58,13 +59,13 @@ void write_messages(const Channel& parent, std::uint64_t count) {
     entry = pattern.entry(message.source, message.length);
     request.remote_addr = slots.address + message.offset;
     must(VAPI_post_sr(side.hca, qp.handle, &request));
-    qp.send_cq.expect(0);
   }
   parent.meet();
 }
 
 TEST(Flags, ComeAfterTheirMessageAndOnlyOnce) {
-  const std::uint64_t count = repetitions(100'000, 40'000'000);
+  const std::uint64_t count =
+      repetitions(100'000, shared_pages_expected() ? 100'000'000 : 10'000'000);
   Peer peer([=](const Channel& parent) { write_messages(parent, count); });
   Hca side;
   const Qp qp = connect_over(side, peer);

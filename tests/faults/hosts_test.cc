@@ -307,6 +307,7 @@ TEST(Hosts, AStrangerCanNeitherTakeOurNamesNorConnect) {
 }
 
 TEST(Hosts, ACallerIsServedOnceThereAreDescriptorsAgain) {
+  if (kSanitized) GTEST_SKIP() << "UBSan needs a free descriptor to check a pointer";
   Peer peer([](const Channel& parent) {
     Hca side;
     const Qp qp = side.create_qp({.transport = VAPI_TS_UD});

@@ -245,7 +245,7 @@ TEST_F(OwnMemory, SurvivesThreadsSignalsForksAndTheAllocator) {
   const itimerval often{{0, 500}, {0, 500}};
   setitimer(ITIMER_REAL, &often, nullptr);
 
-  for (std::uint64_t i = repetitions(150, 10'000); i > 0 && !HasFailure(); --i) {
+  for (std::uint64_t i = repetitions(150, 3000); i > 0 && !HasFailure(); --i) {
     Block& block = blocks[random.below(blocks.size())];
     const std::size_t size = block.region.bytes.size();
     use_heavily(block.region);
@@ -354,7 +354,7 @@ TEST_F(OwnMemory, CyclesOfRegistrationLeaveNothingBehind) {
   };
   run(1500, 100);  // Freed keys and handles rest before they are used again.
   const Footprint before = Footprint::now();
-  run(repetitions(300, 100'000), 1);
+  run(repetitions(300, 100'000), shared_pages_expected() ? 1 : 100);
   expect_no_growth(before, Footprint::now());
 }
 

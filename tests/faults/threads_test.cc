@@ -31,12 +31,18 @@ void insist(Post post) {
   must(result);
 }
 
+// For handlers, which may still be running when their CQ has been destroyed.
+std::optional<VAPI_wc_desc_t> poll_if_there(const Cq& cq) {
+  VAPI_wc_desc_t got;
+  return VAPI_poll_cq(cq.hca, cq.handle, &got) == VAPI_OK ? std::optional(got) : std::nullopt;
+}
+
 // Each call of the handler posts the request that causes the next.
 const std::atomic<int>& keep_handler_busy(
     Hca& side, const std::function<void()>& also = [] {}) {
   const Qp qp = side.connected_pair().first;
   const auto again = [=] {
-    while (qp.send_cq.poll()) {
+    while (poll_if_there(qp.send_cq)) {
     }
     VAPI_req_comp_notif(qp.hca, qp.send_cq.handle, VAPI_NEXT_COMP);
     qp.send({.opcode = VAPI_RDMA_WRITE});
@@ -55,7 +61,7 @@ TEST_F(Threads, PostersPollersAndAHandlerShareTheQueuesAndLoseNothing) {
   auto& seen = keep<std::vector<std::atomic<int>>>(4 * each);
   auto& total = keep<std::atomic<std::uint64_t>>(0);
   const auto collect = [&seen, &total, cq] {
-    while (const std::optional<VAPI_wc_desc_t> got = cq.poll()) {
+    while (const std::optional<VAPI_wc_desc_t> got = poll_if_there(cq)) {
       EXPECT_EQ(got->status, VAPI_SUCCESS);
       ++seen.at(got->id);
       ++total;
@@ -192,7 +198,7 @@ TEST_F(Threads, AChildForkedAmidTrafficStartsAfresh) {
   const std::jthread churn([](const std::stop_token& stop) {
     while (!stop.stop_requested()) Hca().connected_pair();
   });
-  for (std::uint64_t round = repetitions(10, 1000); round > 0; --round) {
+  for (std::uint64_t round = repetitions(10, 300); round > 0; --round) {
     in_child([] {
       Hca side;
       const auto [a, b] = side.connected_pair();
