@@ -29,6 +29,10 @@ struct Message {
   uint64_t id_address = 0;  // Where the writer has its SharedHeader::id, to try kernel copy on.
 };
 
+// A change that trips this needs a new kProtocolVersion too.
+static_assert(sizeof(Message) == 32 && sizeof(SharedQp) == 192 && sizeof(QpTerms) == 48 &&
+              sizeof(SharedExtent) == 24);
+
 class Link {
  public:
   struct Received {

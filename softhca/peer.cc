@@ -16,13 +16,18 @@ std::atomic<int> view_count = 0;
 
 Peer::View::View(int file, uint64_t extent, Range range) : extent(extent), range(range) {
   if (++view_count > kMaxViews) return;
-  base = static_cast<char*>(map_shared(file, SharedExtent::offset_of(extent), range.size()));
+  // From a page early, so that a node connected to itself cannot take this for the program's pages.
+  const uint64_t lead = page_size();
+  void* const mapping =
+      map_shared(file, SharedExtent::offset_of(extent) - lead, lead + range.size());
+  if (mapping == nullptr) return;
+  base = static_cast<char*>(mapping) + lead;
   // Reading maps the pages many at a time, and writable, since shared memory tracks no dirt.
-  if (base != nullptr) madvise(base, range.size(), MADV_POPULATE_READ);
+  madvise(base, range.size(), MADV_POPULATE_READ);
 }
 
 Peer::View::~View() {
-  if (base != nullptr) munmap(base, range.size());
+  if (base != nullptr) munmap(base - page_size(), page_size() + range.size());
   --view_count;
 }
 

@@ -129,6 +129,7 @@ bool SharedPages::is_movable(Range pages) const {
   uint64_t private_bytes = 0;
   MappingList list;
   while (const std::optional<Mapping> mapping = list.next()) {
+    if (mapping->name.starts_with("/dev/infiniband/")) return refuse("a NIC could pin the pages");
     ++mappings;
     own_mappings += is_ours(*mapping) ? 1 : 0;
     const Range part = mapping->range.intersection(pages);
@@ -151,7 +152,7 @@ void SharedPages::share(SharedKey& region) {
 
   const uint64_t id = find_or_make_extent(region);
   if (id == 0) return;
-  ++region_counts_[id % SharedExtent::kCapacity];
+  if (fills(region, id)) ++filling_regions_[id % SharedExtent::kCapacity];
   region.extent = id;
   region.patience = patience;
   region.times_wanted = 0;
@@ -174,6 +175,8 @@ uint64_t SharedPages::find_or_make_extent(SharedKey& region) {
     region.patience = cost_of_moving(joined);
     return 0;
   }
+  // Taking the old extents back would cut a stopped peer's operation for no need.
+  if (shared_bytes_ != 0 && Freeze(*this, {}).stragglers.touching.overlaps(joined)) return 0;
   withdraw(pages);
   const uint64_t id = make_extent(joined);
   return id != 0 || joined == pages ? id : make_extent(pages);
@@ -206,9 +209,16 @@ uint64_t SharedPages::make_extent(Range pages) {
   return id;
 }
 
+bool SharedPages::fills(const SharedKey& region, uint64_t id) const {
+  return whole_pages(region.range()) == extent(id).range;
+}
+
 void SharedPages::release(SharedKey& region) {
   const uint64_t id = region.extent.exchange(0);
-  if (header_.has_extent(id) && --region_counts_[id % SharedExtent::kCapacity] == 0) dissolve(id);
+  if (!header_.has_extent(id)) return;
+  uint32_t& filling = filling_regions_[id % SharedExtent::kCapacity];
+  if (fills(region, id)) --filling;
+  if (filling == 0) dissolve(id);
 }
 
 void SharedPages::withdraw(Range range) {
@@ -220,11 +230,12 @@ void SharedPages::withdraw(Range range) {
 
 void SharedPages::dissolve(uint64_t id) {
   const Range pages = extent(id).range;
+  // Without the last page, where a Peer::View of the next extent begins.
   const Range offsets = {SharedExtent::offset_of(id),
-                         SharedExtent::offset_of(id + SharedExtent::kCapacity)};
+                         SharedExtent::offset_of(id + SharedExtent::kCapacity) - page_size()};
   const Freeze freeze(*this, pages);
   extent(id).id = 0;
-  region_counts_[id % SharedExtent::kCapacity] = 0;
+  filling_regions_[id % SharedExtent::kCapacity] = 0;
   shared_bytes_ -= pages.size();
 
   // By inode, since the program may have moved, split or grown the mapping.

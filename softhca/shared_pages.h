@@ -22,7 +22,8 @@ class SharedPages {
 
   // Moves a region's pages if that is safe now, and otherwise tells peers when to ask again.
   void share(SharedKey& region);
-  // Gives the region's extent back if no other region uses it.
+  // Gives the region's extent back unless another region covers all of it: pages that are no longer
+  // registered are the program's to free. Regions that remain can move again.
   void release(SharedKey& region);
   // Gives back every extent that overlaps a range. Their regions go on by kernel copy.
   void withdraw(Range range);
@@ -33,6 +34,7 @@ class SharedPages {
   SharedExtent& extent(uint64_t id) const { return header_.extents[id % SharedExtent::kCapacity]; }
   bool is_ours(const Mapping& mapping) const;
   bool is_intact(uint64_t id, Range pages) const;
+  bool fills(const SharedKey& region, uint64_t id) const;
   bool is_movable(Range pages) const;
   uint64_t find_or_make_extent(SharedKey& region);
   uint64_t make_extent(Range pages);
@@ -46,7 +48,7 @@ class SharedPages {
   ino_t inode_ = 0;
   uint64_t last_serial_ = 0;
   uint64_t shared_bytes_ = 0;
-  std::array<uint32_t, SharedExtent::kCapacity> region_counts_ = {};
+  std::array<uint32_t, SharedExtent::kCapacity> filling_regions_ = {};
 };
 
 }  // namespace softhca

@@ -228,7 +228,7 @@ TEST_F(SharedPages, AForkedChildSharesNothingAndTheRegionMovesAgain) {
   EXPECT_TRUE(moves(region));
 }
 
-TEST_F(SharedPages, OverlappingRegionsSeeTheSameBytesUntilTheLastGoes) {
+TEST_F(SharedPages, OverlappingRegionsSeeTheSameBytesAndOnlyRegisteredPagesStayShared) {
   ibv_mr* const low = moved(pages, 2 * kPage);
   ibv_mr* const inner = moved(pages + 10, 10);
   ibv_mr* const high = moved(pages + kPage, 3 * kPage);
@@ -236,10 +236,13 @@ TEST_F(SharedPages, OverlappingRegionsSeeTheSameBytesUntilTheLastGoes) {
   write(inner, 1, 'i');
   ASSERT_EQ(dereg_mr(low), 0);
   ASSERT_EQ(dereg_mr(inner), 0);
+  EXPECT_TRUE(moves(high));
+  EXPECT_EQ(backing_of(pages), Backing::kOrdinary);
+  ASSERT_EQ(dereg_mr(moved(pages + 2 * kPage, 1)), 0);
   write(high, 3 * kPage - 1, 'h');
   EXPECT_EQ(backing_of(pages + kSize - 1), Backing::kShared);
   ASSERT_EQ(dereg_mr(high), 0);
-  EXPECT_EQ(backing_of(pages), Backing::kOrdinary);
+  EXPECT_EQ(backing_of(pages + kPage), Backing::kOrdinary);
   EXPECT_EQ((std::string{pages[kPage + 1], pages[11], pages[kSize - 1]}), "lih");
 }
 
