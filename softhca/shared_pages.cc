@@ -215,10 +215,13 @@ bool SharedPages::fills(const SharedKey& region, uint64_t id) const {
 
 void SharedPages::release(SharedKey& region) {
   const uint64_t id = region.extent.exchange(0);
-  if (!header_.has_extent(id)) return;
-  uint32_t& filling = filling_regions_[id % SharedExtent::kCapacity];
-  if (fills(region, id)) --filling;
-  if (filling == 0) dissolve(id);
+  if (id == 0) return;
+  if (header_.has_extent(id) && fills(region, id)) --filling_regions_[id % SharedExtent::kCapacity];
+  // Its extent may since have been joined with others under a new id.
+  for (const SharedExtent& each : header_.extents) {
+    const bool is_filled = filling_regions_[&each - header_.extents] != 0;
+    if (each.id != 0 && !is_filled && each.range.overlaps(region.range())) dissolve(each.id);
+  }
 }
 
 void SharedPages::withdraw(Range range) {

@@ -50,6 +50,18 @@ vapi_binary(
     ],
 )
 
+vapi_device_test(
+    name = "steady_state_test",
+    srcs = ["steady_state_test.cc"],
+    devices = ["softhca"],
+    tags = ["no-sanitizer"],
+    deps = [
+        ":process",
+        "//tests/support",
+        "//vapi:entry_points",
+    ],
+)
+
 EMBEDDED = [("VAPI_DEVICE", "softhca0")]
 
 # The ways in which the embedded device reaches a peer's memory.
