@@ -33,6 +33,7 @@ declare -A packages=(
     kmod:depmod xz-utils:xz iproute2:rdma ibverbs-providers:/etc/libibverbs.d/rxe.driver"
   [bench]="netpipe-openmpi:NPopenmpi netpipe-mpich2:NPmpich2 netpipe-tcp:NPtcp
     ucx-utils:ucx_perftest strace:strace"
+  [coverage]="gcovr:gcovr"
   [lint]="clang-format-16:clang-format-16 clang-tidy-16:clang-tidy-16 shellcheck:shellcheck git:git"
 )
 
