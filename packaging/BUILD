@@ -87,6 +87,7 @@ staged_tree(
         ":shared_libraries": "lib",
         ":static_libraries": "lib",
         "//:documentation": "share/doc/vapi-compat",
+        "//docs": "share/doc/vapi-compat/docs",
         "//softhca/preload:libsofthca_preload.so": "lib",
         "//tools:cc-pingpong": "bin",
         "//tools:vapi-pingpong": "bin",

@@ -24,14 +24,17 @@ tarball() {
 deb() {
   local home=/opt/vapi-compat path
   copy_prefix "$work$home"
-  mkdir -p "$work"/{DEBIAN,etc/ld.so.conf.d,usr/{bin,lib/{cmake,pkgconfig}}}
+  mkdir -p "$work"/{DEBIAN,etc,usr/lib/{cmake,pkgconfig}}
 
-  for path in "$work$home"/bin/*; do ln -s "${path#"$work"}" "$work/usr/bin"; done
+  # Through these links the shell, the compiler and the loader need no setting.
+  while read -r path; do
+    mkdir -p "$(dirname "$work/usr/$path")"
+    ln -s "$home/$path" "$work/usr/$path"
+  done < <(cd "$work$home" && find bin include lib/lib* -type f ! -name '*preload*')
   ln -s $home/lib/cmake/vapi "$work/usr/lib/cmake"
   sed "s|^prefix=.*|prefix=$home|" "$prefix/lib/pkgconfig/vapi.pc" >"$work/usr/lib/pkgconfig/vapi.pc"
   mv "$work$home/share" "$work/usr"
   gzip -9n "$work"/usr/share/man/*/*
-  echo $home/lib >"$work/etc/ld.so.conf.d/vapi-compat.conf"
   install -m644 "$debian/vapi.conf" "$work/etc"
 
   install -m644 "$debian"/{conffiles,triggers} "$work/DEBIAN"

@@ -28,13 +28,13 @@ tarball() {
 }
 
 deb() {
-  local home=/opt/vapi-compat tool
+  local home=/opt/vapi-compat path
   [[ $(dpkg-deb --field "$runfiles/packaging/vapi-compat.deb" Version) == "$VERSION" ]]
   dpkg-deb --extract "$runfiles/packaging/vapi-compat.deb" root
   make ib MTHOME="root$home"
-  check_npib env LD_LIBRARY_PATH="root$(<root/etc/ld.so.conf.d/vapi-compat.conf)"
-  for tool in "root$home"/bin/*; do
-    [[ $(readlink "root/usr/bin/${tool##*/}") == "${tool#root}" ]]
+  check_npib "root$home/bin/vapi-run"
+  for path in "root$home"/{bin/*,include/{,*/}*.h,lib/lib{vapi,m}*}; do
+    [[ $(readlink "${path/"$home"//usr}") == "${path#root}" ]]
   done
   PKG_CONFIG_PATH=root/usr/lib/pkgconfig pkg-config --libs vapi | grep -- "-L$home/lib -lvapi"
   [[ -f root/etc/vapi.conf && -f root$(readlink root/usr/lib/cmake/vapi)/vapi-config.cmake ]]
@@ -98,6 +98,7 @@ manual() {
   page vapi | grep VAPI_DEVICE
   diff /dev/null warnings
   grep "^## $VERSION" "$prefix/share/doc/vapi-compat/CHANGELOG.md"
+  [[ -f $prefix/share/doc/vapi-compat/docs/relinking.md ]]
 }
 
 "$1"
