@@ -4,7 +4,12 @@
 set -euo pipefail
 preload=$(readlink -f "$1")
 cd "$TEST_TMPDIR"
-cp -r /usr/share/doc/rdma-core/tests .
+suite=/usr/share/doc/rdma-core/tests
+if [[ -z $(compgen -G "$suite/run_tests.py*") ]]; then
+  echo "SKIPPED: $suite is missing; dpkg is probably set to leave out documentation"
+  exit 0
+fi
+cp -r $suite .
 gunzip tests/*.gz
 # These need one vendor's hardware, the kernel's connection manager, or a kernel context to share.
 rm -f tests/test_*{mlx5,efa,cuda,rdmacm,shared_pd}*.py
