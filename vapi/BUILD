@@ -38,3 +38,16 @@ vapi_device_test(
         "//tests/support",
     ],
 )
+
+vapi_device_test(
+    name = "edge_test",
+    srcs = ["edge_test.cc"],
+    devices = [
+        "softhca",
+        "mlx5-roce",
+    ],
+    deps = [
+        ":entry_points",
+        "//tests/support",
+    ],
+)

@@ -10,7 +10,7 @@
 namespace vapi {
 namespace {
 
-struct DeviceAddress {
+struct DeviceAddress : verbs_backend::Retained {
   Use<Pd> pd;
   Owned<ibv_ah> ah;
 };
@@ -27,7 +27,7 @@ void set_address(Ah& address, const VAPI_ud_av_t& vector) {
   fresh->ah = device.create_address(fresh->pd->pd.get(), translate_address(vector));
 
   ibv_ah* const ah = fresh->ah.get();
-  std::shared_ptr<const void> owner = std::move(fresh);
+  std::shared_ptr<verbs_backend::Retained> owner = std::move(fresh);
   const Guard guard(address.lock);
   address.vector = vector;
   address.ah = ah;

@@ -38,9 +38,10 @@ constexpr Translation kTranslations[] = {
 
 // Resetting or destroying a queue pair drains its shared receives, which is no news to the program.
 bool is_wanted(VAPI_hca_hndl_t hca, VAPI_qp_hndl_t handle, VAPI_event_record_type_t type) {
-  return VAPI_OK == with_locked<Qp>(hca, handle, kSendLock, [&](const Qp& qp) {
-           return type != VAPI_RECEIVE_QUEUE_DRAINED || qp.reports_receive_drain ? VAPI_OK
-                                                                                 : VAPI_EGEN;
+  return VAPI_OK == with_locked<Qp>(hca, handle, kSendLock, [&](Qp& qp) {
+           if (type != VAPI_RECEIVE_QUEUE_DRAINED) return VAPI_OK;
+           qp.pair.notice_error();
+           return qp.pair.has_failed() ? VAPI_OK : VAPI_EGEN;
          });
 }
 

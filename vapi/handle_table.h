@@ -31,6 +31,9 @@ inline constexpr std::uint32_t kMaxHandles = 1 << 20;
 struct Object {
   explicit Object(std::shared_ptr<Hca> owner) : hca(std::move(owner)) {}
 
+  // A kind whose destruction the device may refuse does it here, and throws if it fails.
+  void leave_device() {}
+
   const std::shared_ptr<Hca> hca;
   std::atomic<std::uint32_t> dependants = 0;
 };
@@ -99,12 +102,9 @@ class HandleTable {
 
     typename T::Handle publish(std::shared_ptr<T> object) {
       const typename T::Handle published = handle();
-      const bool is_traced = base::log_level() == base::LogLevel::kTrace;
-      const std::lock_guard lock(registry_mutex());
       slot_->object = std::move(object);
       slot_->hca = hca_->handle;
-      if (!is_traced) slot_->untraced_handle = published;
-      std::exchange(slot_, nullptr)->handle = published;
+      validate(*std::exchange(slot_, nullptr), published);
       return published;
     }
 
@@ -139,17 +139,13 @@ class HandleTable {
 
   // For objects that the data path never sees.
   void replace(VAPI_hca_hndl_t hca, std::uint64_t handle, std::shared_ptr<T> object) {
-    std::unique_lock lock(registry_mutex());
-    unused_slot(lock, hca, handle).object.swap(object);
+    Slot& slot = withdraw(hca, handle);
+    slot.object.swap(object);
+    validate(slot, handle);
   }
 
   void remove(VAPI_hca_hndl_t hca, std::uint64_t handle) {
-    std::unique_lock lock(registry_mutex());
-    Slot& slot = unused_slot(lock, hca, handle);
-    invalidate(slot);
-    lock.unlock();
-
-    slot.locks.pass_through();
+    Slot& slot = withdraw(hca, handle);
     const std::shared_ptr<Hca> owner = slot.object->hca;
     slot.object.reset();
     recycle(slot, *owner);
@@ -176,6 +172,11 @@ class HandleTable {
     Chunk* previous;  // Keeps abandoned chunks in the sight of leak checkers.
   };
 
+  static void validate(Slot& slot, std::uint64_t handle) {
+    if (base::log_level() != base::LogLevel::kTrace) slot.untraced_handle = handle;
+    slot.handle = handle;
+  }
+
   // No handle with this value leads to the slot.
   static void invalidate(Slot& slot) {
     slot.handle = slot.untraced_handle = ~std::uint64_t{slot.index};
@@ -190,11 +191,23 @@ class HandleTable {
     throw Refusal{blame_handle(hca, T::kInvalid)};
   }
 
-  Slot& unused_slot(std::unique_lock<std::mutex>& lock, VAPI_hca_hndl_t hca, std::uint64_t handle) {
+  // Puts an object out of everyone's reach, unless it is in use or the device will not let it go.
+  Slot& withdraw(VAPI_hca_hndl_t hca, std::uint64_t handle) {
+    std::unique_lock lock(registry_mutex());
     Slot& slot = valid_slot(lock, hca, handle);
-    if (slot.object->dependants == 0) return slot;
+    const bool is_unused = slot.object->dependants == 0;
+    if (is_unused) invalidate(slot);
     lock.unlock();
-    throw Refusal{VAPI_EBUSY};
+    require(is_unused, VAPI_EBUSY);
+
+    slot.locks.pass_through();
+    try {
+      slot.object->leave_device();
+    } catch (...) {
+      validate(slot, handle);
+      throw;
+    }
+    return slot;
   }
 
   Slot* take_slot(Hca& hca) {

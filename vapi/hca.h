@@ -44,8 +44,7 @@ struct Hca {
 };
 
 // Guards the list of HCAs and the handle tables. Programs deregister memory from inside their
-// allocator, and this is the only lock that deregistration takes. So it is never held across an
-// allocation, a `free` or a call to the device.
+// allocator, so it is never held across an allocation, a `free` or a call to the device.
 std::mutex& registry_mutex();
 
 // Throws Refusal.

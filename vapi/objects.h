@@ -43,9 +43,11 @@ struct Pd : ObjectOfKind<VAPI_pd_hndl_t, 1, VAPI_EINVAL_PD_HNDL> {
 struct Mr : ObjectOfKind<VAPI_mr_hndl_t, 2, VAPI_EINVAL_MR_HNDL> {
   using ObjectOfKind::ObjectOfKind;
   ~Mr();
+  void leave_device();
 
   Use<Pd> pd;
   Owned<ibv_mr> mr;
+  std::optional<verbs_backend::Aliases::Entry> alias;
   void* memory = nullptr;  // A shared region can go by another address.
   VAPI_mr_t description{};
   std::optional<decltype(Pd::bindable_regions)::iterator> bindable;
@@ -73,7 +75,8 @@ struct Ah : ObjectOfKind<VAPI_ud_av_hndl_t, 4, VAPI_EINVAL_AV_HNDL, OwnLock> {
   base::BiasedLock& lock;
   VAPI_ud_av_t vector{};
   ibv_ah* ah = nullptr;
-  std::shared_ptr<const void> ah_owner;  // Shared with the sends that wait in software.
+  std::shared_ptr<verbs_backend::Retained>
+      ah_owner;  // Shared with the sends that wait in software.
 };
 
 struct Cq : ObjectOfKind<VAPI_cq_hndl_t, 5, VAPI_EINVAL_CQ_HNDL, OwnLock> {
@@ -145,8 +148,6 @@ struct Qp : ObjectOfKind<VAPI_qp_hndl_t, 7, VAPI_EINVAL_QP_HNDL, QpLocks> {
   const VAPI_qp_init_attr_t initial;  // With the capacities granted.
   const VAPI_srq_hndl_t srq_handle;
   std::atomic<void*> private_context = nullptr;
-
-  std::atomic<bool> reports_receive_drain = false;
 
   std::mutex mutex;             // Guards the rest, and is taken before a CQ's lock.
   VAPI_qp_attr_t attributes{};  // As the program set them.

@@ -254,7 +254,6 @@ void modify(Qp& qp, const VAPI_qp_attr_t& attr, Mask mask) {
   if ((mask & QP_ATTR_TIMEOUT) != 0) note_leniency(merged, verbs);
   verbs.qp_state = static_cast<ibv_qp_state>(to);
 
-  qp.reports_receive_drain = to != VAPI_RESET;
   try {
     qp.pair.modify(verbs, verbs_mask);
   } catch (const verbs_backend::Failure& failure) {

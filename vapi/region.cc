@@ -4,6 +4,7 @@
 #include <vapi.h>
 
 #include <cerrno>
+#include <tuple>
 
 #include "base/log.h"
 #include "vapi/objects.h"
@@ -83,6 +84,9 @@ std::shared_ptr<Mr> make_region(VAPI_hca_hndl_t hca, VAPI_mr_hndl_t handle, cons
   region->pd = std::move(pd);
   region->mr = register_with_device(*region->pd, wish);
   region->memory = wish.memory;
+  if (const std::uint64_t shift = reinterpret_cast<std::uintptr_t>(wish.memory) - wish.start) {
+    region->alias.emplace(region->hca->device.aliases(), region->mr->lkey, shift);
+  }
   region->description = {wish.type,        region->mr->lkey,
                          region->mr->rkey, wish.start,
                          wish.size,        wish.pd,
@@ -114,6 +118,14 @@ void require_virtual(const VAPI_mr_t& request) {
 }
 
 }  // namespace
+
+// Only the device knows of a window that stayed bound because its next bind was flushed or is held.
+void Mr::leave_device() {
+  const int result = hca->device.api().dereg_mr(mr.get());
+  require(result == 0 || verbs_backend::error_of(result) != EINVAL, VAPI_EBUSY);  // Soft-RoCE.
+  verbs_backend::check(result, "ibv_dereg_mr");
+  std::ignore = mr.release();
+}
 
 Mr::~Mr() {
   if (!bindable) return;

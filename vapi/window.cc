@@ -11,7 +11,12 @@ namespace {
 constexpr VAPI_mrw_acl_t kRemoteChanges = VAPI_EN_REMOTE_WRITE | VAPI_EN_REMOTE_ATOM;
 
 // What a bind needs for as long as it waits in software.
-struct Binding {
+struct Binding : verbs_backend::Retained {
+  void on_left_queue() override {
+    window.reset();
+    region.reset();
+  }
+
   Use<Mw> window;
   Use<Mr> region;
 };
@@ -39,8 +44,10 @@ void require_within(const VAPI_mr_t& region, const VAPI_mw_bind_t& bind) {
 
 VAPI_rkey_t bind_window(VAPI_hca_hndl_t hca, VAPI_mw_hndl_t handle, const VAPI_mw_bind_t* bind,
                         VAPI_qp_hndl_t qp_handle, VAPI_wr_id_t id, std::uint32_t comp_type) {
-  const auto binding = std::make_shared<Binding>(table<Mw>.use(hca, handle), nullptr);
-  Mw& window = *binding->window;
+  const Use<Mw> in_use = table<Mw>.use(hca, handle);
+  Mw& window = *in_use;
+  const auto binding = std::make_shared<Binding>();
+  binding->window = table<Mw>.use(hca, handle);
   const auto qp = table<Qp>.find(hca, qp_handle);
   require_pointers(bind);
   require(!qp->is_datagram(), VAPI_EINVAL_SERVICE_TYPE);

@@ -77,7 +77,7 @@ bool AsyncEvents::read_from_device(std::optional<AsyncEvent>& event) {
 }
 
 void AsyncEvents::step() {
-  std::vector<AsyncEvent> raised;
+  std::list<AsyncEvent> raised;
   if (const std::lock_guard lock(raised_mutex_); !raised_.empty()) raised.swap(raised_);
   for (const AsyncEvent& event : raised) sink_(event);
 

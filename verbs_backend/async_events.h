@@ -5,9 +5,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "verbs_backend/doorbell.h"
 #include "verbs_backend/port/verbs_api.h"
@@ -43,7 +43,7 @@ class AsyncEvents {
   std::mutex start_mutex_;
   Sink sink_;
   std::mutex raised_mutex_;
-  std::vector<AsyncEvent> raised_;
+  std::list<AsyncEvent> raised_;
   ServiceThread thread_;
 };
 

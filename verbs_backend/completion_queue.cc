@@ -56,10 +56,11 @@ bool CompletionQueue::Claim::try_claim(DeviceCq& link) {
 }
 
 CompletionQueue::Claim::~Claim() {
+  decltype(DeviceCq::shared_claims)::node_type freed_outside_the_lock;
   const Guard guard(link_->owner.lock_);
   link_->unclaimed += need_.entries;
   if (need_.shared_queue != nullptr && --link_->shared_claims[need_.shared_queue] == 0) {
-    link_->shared_claims.erase(need_.shared_queue);
+    freed_outside_the_lock = link_->shared_claims.extract(need_.shared_queue);
     link_->unclaimed += need_.shared_entries;
   }
 }

@@ -79,7 +79,7 @@ void Device::identify_sender(ibv_wc& completion, ScatterList buffer) const {
   std::span<std::byte> missing = std::as_writable_bytes(std::span(&header, 1));
   for (const ibv_sge& piece : buffer) {
     const std::size_t length = std::min<std::size_t>(piece.length, missing.size());
-    std::memcpy(missing.data(), reinterpret_cast<const void*>(piece.addr), length);
+    std::memcpy(missing.data(), aliases_.locate(piece), length);
     missing = missing.subspan(length);
   }
   completion.slid = port_->sender_lid(completion, &header);

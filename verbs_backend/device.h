@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "verbs_backend/aliases.h"
 #include "verbs_backend/async_events.h"
 #include "verbs_backend/completion_events.h"
 #include "verbs_backend/failure.h"
@@ -34,6 +35,7 @@ class Device {
   ibv_context* context() const { return port_->context(); }
   const ibv_device_attr& attributes() const { return port_->device_attributes(); }
 
+  Aliases& aliases() { return aliases_; }
   Helper& helper() { return helper_; }
   CompletionEvents& completion_events() { return completion_events_; }
   AsyncEvents& async_events() { return async_events_; }
@@ -62,6 +64,7 @@ class Device {
 
  private:
   const std::unique_ptr<Port> port_;
+  Aliases aliases_;
   CompletionEvents completion_events_;
   AsyncEvents async_events_;
   Helper helper_;

@@ -16,6 +16,8 @@ using Clock = std::chrono::steady_clock;
 // Nothing tells when an unsignalled send is over, so a drain allows this long for it.
 constexpr std::chrono::milliseconds kUnsignalledDrainTime{20};
 
+constexpr std::uint32_t kStepsPerStateCheck = 64;
+
 // For what a device does in microseconds. The limit only keeps a dead one from hanging the caller.
 template <typename Condition>
 void wait_until(Condition condition) {
@@ -59,16 +61,19 @@ QueuePair::QueuePair(Device& device, const Options& options)
 
 QueuePair::~QueuePair() {
   {
-    // The locks are held throughout, so that no poll sees what the destruction flushes.
     const BothLocks locks(*this);
     sends_.close();
     receives_.close();
     drain_.reset();
     return_shared_receives();
     failed_ = true;  // So that no error completion asks about the queue pair.
-    created_.qp.reset();
+  }
+  created_.qp.reset();
+  {
+    const BothLocks locks(*this);
     forget_requests();
   }
+  release_retained();
   if (shared_receives_ != nullptr) shared_receives_->detach(receive_cq_, number_);
   device_.helper().cancel(*this);
 }
@@ -104,7 +109,10 @@ QueuePair::Status QueuePair::status() {
   if (requested_state_ == IBV_QPS_RESET) return {IBV_QPS_RESET, false, IBV_MIG_MIGRATED};
   ibv_qp_attr attr{};
   check(query_device(attr), "ibv_query_qp");
-  if (attr.qp_state == IBV_QPS_ERR) mark_failed();
+  if (attr.qp_state == IBV_QPS_ERR) {
+    const Guard guard(receive_cq_.lock());
+    notice_error();
+  }
   if (attr.qp_state != IBV_QPS_RTS || requested_state_ != IBV_QPS_SQD) {
     return {attr.qp_state, false, attr.path_mig_state};
   }
@@ -116,6 +124,7 @@ void QueuePair::modify(ibv_qp_attr attr, int mask) {
   switch (attr.qp_state) {
     case IBV_QPS_RESET:
       reset();
+      release_retained();
       break;
     case IBV_QPS_ERR:
       fail();
@@ -275,12 +284,25 @@ void QueuePair::flush() {
   set_device_state(IBV_QPS_ERR);
 }
 
+// Freeing memory may run the program's allocator hooks, so it is done with no lock held.
+void QueuePair::release_retained() {
+  const auto take = [&] {
+    const Guard guard(send_cq_.lock());
+    return sends_.take_retained();
+  };
+  while (take() != nullptr) {
+  }
+}
+
 Progress QueuePair::advance() {
   Progress progress = Progress::kFinished;
   {
     const Guard guard(send_cq_.lock());
+    // Held sends cause no completion, so nothing else would tell that they are to be flushed.
+    if (sends_.holds_requests() && ++steps_held_ % kStepsPerStateCheck == 0) notice_error();
     progress = std::max(sends_.catch_up(), watch_drain());
   }
+  release_retained();
   const Guard guard(receive_cq_.lock());
   return std::max(progress, receives_.catch_up());
 }

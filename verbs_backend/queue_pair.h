@@ -95,6 +95,7 @@ class QueuePair final : public Task {
   void finish_send_flush();
   void return_shared_receives();
   void forget_requests();
+  void release_retained();
   void mark_failed();
   Progress watch_drain();
   Progress advance() override;
@@ -118,6 +119,7 @@ class QueuePair final : public Task {
   };
 
   std::optional<Drain> drain_;
+  std::uint32_t steps_held_ = 0;
 };
 
 }  // namespace verbs_backend

@@ -132,10 +132,13 @@ void SharedReceiveQueue::attach(CompletionQueue& cq, const ibv_qp& qp) {
 }
 
 void SharedReceiveQueue::detach(CompletionQueue& cq, std::uint32_t qp_number) {
+  // Declared first, so that they are freed outside the locks.
+  decltype(datagram_qps_)::node_type qp_node;
+  decltype(cqs_)::node_type cq_node;
   const auto paused = device_.helper().pause();
   const Guard guard(lock_);
-  datagram_qps_.erase(qp_number);
-  if (--cqs_[&cq] == 0) cqs_.erase(&cq);
+  qp_node = datagram_qps_.extract(qp_number);
+  if (--cqs_[&cq] == 0) cq_node = cqs_.extract(&cq);
 }
 
 bool SharedReceiveQueue::complete(Request& request, const ibv_wc& completion) {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <new>
 #include <span>
-#include <vector>
 
 namespace verbs_backend {
 
@@ -128,17 +128,17 @@ class Pool {
   static constexpr std::size_t kLargestStep = 1024;
 
   void grow(std::size_t count) {
-    std::byte* const slab =
-        slabs_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(count * stride_)).get();
+    auto& slab = slabs_.emplace_front();
+    slab = std::make_unique_for_overwrite<std::byte[]>(count * stride_);
     capacity_ += count;
-    while (count-- > 0) give(*new (slab + count * stride_) T(blank_));
+    while (count-- > 0) give(*new (&slab[count * stride_]) T(blank_));
   }
 
   T* free_ = nullptr;
   std::size_t capacity_ = 0;
   const T blank_;
   const std::size_t stride_;
-  std::vector<std::unique_ptr<std::byte[]>> slabs_;
+  std::forward_list<std::unique_ptr<std::byte[]>> slabs_;  // Growing it frees nothing.
 };
 
 }  // namespace verbs_backend

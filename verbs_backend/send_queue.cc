@@ -34,7 +34,7 @@ SendQueue::SendQueue(QueuePair& owner, CompletionQueue& cq, const Shape& shape, 
       cq_(cq) {}
 
 Posted SendQueue::post(ibv_send_wr& wr, std::uint64_t length,
-                       const std::shared_ptr<const void>& keep_alive) {
+                       const std::shared_ptr<Retained>& keep_alive) {
   const bool is_special = wr.opcode == IBV_WR_BIND_MW || is_empty_read(wr);
   if (is_special || !has_fast_room()) return post_copy(wr, length, keep_alive);
   return can_post_directly() ? post_directly(wr, length) : post_checkpoint(wr, length);
@@ -52,7 +52,7 @@ Posted SendQueue::post_checkpoint(ibv_send_wr& wr, std::uint64_t length) {
 }
 
 Posted SendQueue::post_copy(const ibv_send_wr& wr, std::uint64_t length,
-                            const std::shared_ptr<const void>& keep_alive) {
+                            const std::shared_ptr<Retained>& keep_alive) {
   if (const Posted room = make_room(1); room != Posted::kYes) return room;
 
   Deferred& copy = take_deferred();

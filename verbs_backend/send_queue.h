@@ -26,7 +26,7 @@ class SendQueue final : public WorkQueue {
   // the window has the key that follows `wr.bind_mw.rkey`. What the request refers to is kept
   // alive through `keep_alive` while it waits.
   Posted post(ibv_send_wr& wr, std::uint64_t length,
-              const std::shared_ptr<const void>& keep_alive = nullptr);
+              const std::shared_ptr<Retained>& keep_alive = nullptr);
 
   // The usual case of `post`, in line, for a request that moves data on a connected queue pair.
   bool can_post_directly() const { return has_fast_room() && until_checkpoint_ != 1; }
@@ -41,6 +41,7 @@ class SendQueue final : public WorkQueue {
 
   // While the queue is held, new requests wait.
   void hold(bool held);
+  bool holds_requests() const { return has_waiting() && allowance() == 0; }
   bool awaits_signalled_request() const;
   bool has_submitted() const { return !submitted().empty(); }
 
@@ -60,7 +61,7 @@ class SendQueue final : public WorkQueue {
   }
   Posted post_checkpoint(ibv_send_wr& wr, std::uint64_t length);
   Posted post_copy(const ibv_send_wr& wr, std::uint64_t length,
-                   const std::shared_ptr<const void>& keep_alive);
+                   const std::shared_ptr<Retained>& keep_alive);
 
   int submit(Deferred& deferred, std::uint64_t wr_id) override;
   void make_empty(Deferred& deferred) override;

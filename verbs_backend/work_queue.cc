@@ -54,7 +54,7 @@ Posted WorkQueue::make_room(std::uint32_t count) {
   try {
     const bool waits = must_wait(count);
     records_.reserve(std::min(outstanding_ + count + kSpareRecords, depth_));
-    copies_.reserve(waiting_count_ + (waits ? count : 1));
+    copies_.reserve(waiting_count_ + spent_count_ + (waits ? count : 1));
     if (waits) helper_.start();
   } catch (const std::exception& error) {
     base::log_error("a request cannot be queued (%s): raise the process's limits", error.what());
@@ -75,6 +75,7 @@ Posted WorkQueue::admit(const Summary& summary, Deferred& deferred) {
   } else {
     if (ordered_) submitted_.push(request);
     const int refusal = submit(deferred, request.wr_id());
+    deferred.keep_alive.reset();  // The caller has a reference too.
     discard(deferred);
     if (refusal != 0) return retract(request.wr_id(), refusal);
     on_submitted(1);
@@ -97,8 +98,18 @@ Posted WorkQueue::retract(std::uint64_t wr_id, int refusal) {
 }
 
 void WorkQueue::discard(Deferred& deferred) {
-  deferred.keep_alive.reset();
+  if (!deferred.keep_alive) return copies_.give(deferred);
+  deferred.keep_alive->on_left_queue();
+  spent_.push(deferred);
+  ++spent_count_;
+}
+
+std::shared_ptr<Retained> WorkQueue::take_retained() {
+  if (spent_.empty()) return nullptr;
+  --spent_count_;
+  Deferred& deferred = spent_.pop();
   copies_.give(deferred);
+  return std::move(deferred.keep_alive);
 }
 
 std::uint32_t WorkQueue::submit_waiting() {
@@ -139,7 +150,7 @@ bool WorkQueue::complete(Request& request, const ibv_wc& completion) {
   }
 
   const bool failed = completion.status != IBV_WC_SUCCESS;
-  const bool visible = failed || request.summary.is_signalled();
+  const bool visible = open_ && (failed || request.summary.is_signalled());
   if (visible) {
     request.completion = completion;
     request.slots_released = take_unreported() + 1;

@@ -30,10 +30,18 @@ enum class Posted {
   kRefused,  // By the device.
 };
 
+// What a request refers to, kept alive while it waits.
+struct Retained {
+  virtual ~Retained() = default;
+
+  // Called under the queue's lock, so it must free nothing. The object is let go of later.
+  virtual void on_left_queue() {}
+};
+
 // A request's own copy of all that the device will need. Its gather list or inline data follows.
 struct Deferred {
   Deferred* next;
-  std::shared_ptr<const void> keep_alive;
+  std::shared_ptr<Retained> keep_alive;
   union {
     ibv_send_wr send;
     ibv_recv_wr receive;
@@ -78,9 +86,12 @@ class WorkQueue {
   // For the helper: reaps and submits.
   Progress catch_up();
 
+  // One of the objects that waiting requests no longer need, or null. Drop it without the lock.
+  std::shared_ptr<Retained> take_retained();
+
   void open();
 
-  // Refuses further posts and forgets what is waiting.
+  // Refuses further posts, forgets what is waiting and hides what fails from now on.
   void close();
 
   // Forgets what is on the device, which must no longer know of it.
@@ -186,6 +197,8 @@ class WorkQueue {
   bool defers_next_ = false;
   const Request* refused_ = nullptr;
   Pool<Deferred> copies_;
+  Fifo<Deferred> spent_;  // Those that still keep something alive.
+  std::uint32_t spent_count_ = 0;
   Helper& helper_;
   Task& task_;
 };
