@@ -18,7 +18,6 @@ using Rank = std::tuple<bool, bool, bool, double>;
 constexpr Rank kUnusable = {true, true, true, 0};
 
 Rank rank_of(const Port& port) {
-  constexpr std::uint32_t kSoftRoceVendor = 0xFFFFFF;
   return {false, port.is_ethernet(), port.device_attributes().vendor_id == kSoftRoceVendor,
           -gigabits_per_second(port.attributes())};
 }

@@ -93,6 +93,27 @@ Obstacle unlisted(const std::string& name) {
                   name.c_str());
 }
 
+// Every context of one provider has the same operations. Each of these has a type of its own.
+template <typename... Arguments>
+void defer_cancellation_in(int (*&operation)(Arguments...)) {
+  static int (*const original)(Arguments...) = operation;
+  operation = [](Arguments... arguments) {
+    const base::CancellationDeferred deferred;
+    return original(arguments...);
+  };
+}
+
+// Soft-RoCE rings its doorbells with write(2), where a cancelled thread would leave a request that
+// is posted and never sent.
+ibv_context* safe_from_cancellation(ibv_context* context) {
+  ibv_device_attr attributes{};
+  if (ibv_query_device(context, &attributes) == 0 && attributes.vendor_id == kSoftRoceVendor) {
+    defer_cancellation_in(context->ops.post_send);
+    defer_cancellation_in(context->ops.req_notify_cq);
+  }
+  return context;
+}
+
 ibv_context* open_nic(ibv_device* device) {
   if (device->transport_type == IBV_TRANSPORT_IWARP) {
     throw obstacle(
@@ -107,7 +128,7 @@ ibv_context* open_nic(ibv_device* device) {
                    "Soft-RoCE to an Ethernet interface",
                    device->name);
   }
-  if (ibv_context* const context = ibv_open_device(device)) return context;
+  if (ibv_context* const context = ibv_open_device(device)) return safe_from_cancellation(context);
   if (errno == EACCES || errno == EPERM) {
     throw obstacle(PortError::kUnusable,
                    "cannot open %s: %m; this user needs to read and write /dev/infiniband/%s (the "

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace verbs_backend {
 
 extern const char* const kEmbeddedDevice;
+inline constexpr std::uint32_t kSoftRoceVendor = 0xFFFFFF;
 
 // The RDMA devices that libibverbs or the kernel knows, usable or not, in natural order.
 std::vector<std::string> nic_names();
