@@ -82,12 +82,17 @@ PATH_TAGS = {
 
 [vapi_command_test(
     name = "{}_test_{}".format(name, path),
+    size = "medium",
     args = ["--gtest_filter=" + suites],
     command = ":faults",
     env = dict(EMBEDDED + env.items()),
     tags = tags + PATH_TAGS.get(path, []),
 ) for name, suites, tags in [
-    ("dying_peers", "DyingPeers.*", []),
+    (
+        "dying_peers",
+        "DyingPeers.*",
+        ["cpu:2"],
+    ),
     (
         "flags",
         "Flags.*",
@@ -144,15 +149,12 @@ vapi_command_test(
     devices = ["rxe"],
 )
 
-# verbs_backend::api_of
-API_OF = "_ZN13verbs_backend6api_ofERKNS_10PortChoiceE"
-
 vapi_device_test(
     name = "running_out_test",
+    size = "medium",
     srcs = ["running_out_test.cc"],
-    copts = ["-DAPI_OF=\\\"{}\\\"".format(API_OF)],
     devices = ["softhca"],
-    linkopts = ["-Wl,--wrap=" + API_OF],
+    linkopts = ["-Wl,--wrap=_ZN13verbs_backend6api_ofERKNS_10PortChoiceE"],
     deps = [
         ":process",
         "//tests/support",

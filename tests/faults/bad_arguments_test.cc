@@ -11,6 +11,7 @@ namespace {
 // Marks a pointer that a call can do without.
 template <typename T>
 struct Optional {
+  explicit Optional(T* valid) : pointer(valid) {}
   operator T*() const { return pointer; }
   T* pointer;
 };

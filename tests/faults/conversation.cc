@@ -32,6 +32,11 @@ void use_heavily(Hca& side, const Qp& qp, Remote target) {
 
 }  // namespace
 
+bool is_all(std::span<const std::uint8_t> bytes, std::uint8_t value) {
+  return bytes.empty() ||
+         (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
 Qp connect_over(Hca& side, const Channel& other, const QpShape& shape) {
   const Qp qp = side.create_qp(shape);
   qp.connect(other.exchange(qp.address));

@@ -21,6 +21,8 @@ class Random {
   std::mt19937_64 engine_;
 };
 
+bool is_all(std::span<const std::uint8_t> bytes, std::uint8_t value);
+
 // Twice what it takes for the embedded device to move a region of this size to shared pages.
 inline int heavy_use(std::size_t bytes) { return 300 + bytes / 400; }
 

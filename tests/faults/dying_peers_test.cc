@@ -26,11 +26,6 @@ struct Card {
   Remote target;
 };
 
-bool is_all(std::span<const std::uint8_t> bytes, std::uint8_t value) {
-  return bytes.empty() ||
-         (bytes[0] == value && std::memcmp(&bytes[0], &bytes[1], bytes.size() - 1) == 0);
-}
-
 // Keeps a receive queue full, and checks that each receive ends once, in order and with its data.
 class Inbox {
  public:

@@ -50,15 +50,17 @@ struct Receiver : Hca {
   Receiver(Peer& peer, VAPI_ts_type_t transport)
       : qp(connect_over(*this, peer, {.transport = transport})) {
     peer.send(qp.address);
-    // The last round maps the pages in the peer.
-    for (int after_move = 0; after_move < 2; after_move += is_in_shared_pages(inbox.bytes.data())) {
+    const auto take_some = [&] {
       for (int i = 0; i < 20; ++i) {
         must(qp.receive({.entries = inbox.all()}));
         peer.send(true);
         qp.receive_cq.expect(0);
         require(!qp.receive_cq.poll(), "a message came twice");
       }
-    }
+      return is_in_shared_pages(inbox.bytes.data());
+    };
+    require(eventually(take_some), "the buffer has not moved to shared pages");
+    take_some();  // Now the peer has mapped them.
     must(qp.receive({.id = 1, .entries = inbox.all()}));
     peer.send(false);
     int status = 0;

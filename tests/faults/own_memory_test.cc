@@ -28,10 +28,6 @@ Bytes map(std::size_t size, int flags, int file = -1, int protection = PROT_READ
 
 Bytes allocate(std::size_t size) { return {static_cast<std::uint8_t*>(std::malloc(size)), size}; }
 
-bool is_all(Bytes bytes, std::uint8_t value) {
-  return std::ranges::count(bytes, value) == std::ssize(bytes);
-}
-
 // The peer is a QP of this process, which the device reaches in the same ways as any other.
 class OwnMemory : public VapiTest {
  protected:

@@ -4,7 +4,9 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -107,7 +109,12 @@ bool is_in_shared_pages(const void* address) {
 }
 
 bool shared_pages_expected() {
-  return !kSanitized && getenv("SOFTHCA_SHARED_PAGES") == nullptr && mallinfo2().arena != 0;
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  const bool host_allows =
+      file_size.rlim_cur == RLIM_INFINITY && madvise(nullptr, 0, MADV_POPULATE_WRITE) == 0;
+  return host_allows && !kSanitized && getenv("SOFTHCA_SHARED_PAGES") == nullptr &&
+         mallinfo2().arena != 0;
 }
 
 void refuse_system_calls(std::initializer_list<long> numbers) {

@@ -76,6 +76,7 @@ void operator delete(void* block, std::size_t, std::align_val_t) noexcept {
 }
 
 // The linker puts this in the place of verbs_backend::api_of.
+#define API_OF "_ZN13verbs_backend6api_ofERKNS_10PortChoiceE"
 using verbs_backend::PortChoice;
 using verbs_backend::VerbsApi;
 const VerbsApi& real_api_of(const PortChoice& choice) asm("__real_" API_OF);

@@ -7,7 +7,7 @@
 #include "tests/support/check.h"
 #include "tests/support/wait.h"
 
-#define LOADED(library, name) reinterpret_cast<decltype(&name)>(dlsym(library, #name))
+#define LOADED(library, name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 
 namespace tests {
 namespace {
