@@ -155,6 +155,10 @@ constexpr std::uint8_t kMostRetries = 6;
 constexpr std::uint8_t kEndlessRetries = 7;
 constexpr std::uint32_t kShortestFiniteRnrTimer = IB_RNR_NAK_TIMER_40_96;
 
+std::uint8_t lenient_retries(std::uint8_t count) {
+  return count >= kEndlessRetries ? kEndlessRetries : kMostRetries;
+}
+
 std::uint8_t lenient_timeout(std::uint8_t timeout) {
   return timeout == 0 ? 0 : std::clamp(timeout, kShortestTimeout, kLongestTimeout);
 }
@@ -188,8 +192,8 @@ ibv_qp_attr translate(const VAPI_qp_attr_t& attr, const VAPI_hca_cap_t& limits) 
   verbs.rq_psn = attr.rq_psn & IB_PSN_MAX;
   verbs.sq_psn = attr.sq_psn & IB_PSN_MAX;
   verbs.timeout = lenient_timeout(attr.timeout);
-  verbs.retry_cnt = kMostRetries;
-  verbs.rnr_retry = attr.rnr_retry >= kEndlessRetries ? kEndlessRetries : kMostRetries;
+  verbs.retry_cnt = lenient_retries(attr.retry_count);
+  verbs.rnr_retry = lenient_retries(attr.rnr_retry);
   verbs.min_rnr_timer = lenient_rnr_timer(attr);
   // Programs let an initiator have more reads under way than they let its target accept.
   verbs.max_dest_rd_atomic = attr.qp_ous_rd_atom != 0 ? limits.max_qp_ous_rd_atom : 0;

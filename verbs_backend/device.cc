@@ -1,15 +1,14 @@
 #include "verbs_backend/device.h"
 
-#include <netinet/ip.h>
-
 #include <algorithm>
 #include <cstring>
 
 namespace verbs_backend {
 namespace {
 
-// Each entry is pinned memory on a NIC, twice over with its room in a CQ.
-constexpr int kDeepestReceiveQueue = 32768;
+// Each entry is pinned memory on a NIC, twice over with its room in a CQ: 2 MiB at this depth, of
+// the 8 that a user usually may lock. A CQ of a power of two would be rounded up to the next.
+constexpr int kDeepestReceiveQueue = 16383;
 
 std::unique_ptr<Port> open_port(const PortChoice& choice) {
   std::unique_ptr<Port> port;
@@ -72,10 +71,7 @@ void Device::complete_address(ibv_ah_attr& address) const {
 
 void Device::identify_sender(ibv_wc& completion, ScatterList buffer) const {
   if (!port_->is_ethernet() || completion.status != IBV_WC_SUCCESS) return;
-  struct {
-    std::byte start[sizeof(ibv_grh) - sizeof(iphdr)];
-    iphdr ip;
-  } header{};
+  ibv_grh header{};
   std::span<std::byte> missing = std::as_writable_bytes(std::span(&header, 1));
   for (const ibv_sge& piece : buffer) {
     const std::size_t length = std::min<std::size_t>(piece.length, missing.size());
@@ -83,9 +79,7 @@ void Device::identify_sender(ibv_wc& completion, ScatterList buffer) const {
     missing = missing.subspan(length);
   }
   completion.slid = port_->sender_lid(completion, &header);
-  if (header.ip.version == IPVERSION && header.ip.protocol == IPPROTO_UDP) {
-    completion.wc_flags &= ~IBV_WC_GRH;
-  }
+  if (port_->came_over_ipv4(&header)) completion.wc_flags &= ~IBV_WC_GRH;
 }
 
 std::uint32_t Device::max_list_entries() const {
@@ -93,7 +87,7 @@ std::uint32_t Device::max_list_entries() const {
 }
 
 std::uint32_t Device::receive_depth(std::uint32_t wanted, int device_limit) const {
-  const int deepest = std::min({device_limit, attributes().max_cqe / 2 + 1, kDeepestReceiveQueue});
+  const int deepest = std::min({device_limit, attributes().max_cqe / 2, kDeepestReceiveQueue});
   return std::clamp<std::uint32_t>(wanted, 1, deepest);
 }
 

@@ -72,6 +72,7 @@ class QueuePair final : public Task {
   // Room in the CQs, and the device's queue pair.
   struct Created {
     Created(Device& device, const Options& options);
+    void attempt(Device& device, const Options& options, const ibv_qp_cap& cap);
 
     std::optional<CompletionQueue::Claim> send_claim;
     std::optional<CompletionQueue::Claim> receive_claim;

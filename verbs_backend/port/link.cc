@@ -48,6 +48,14 @@ std::optional<Subnet> subnet_setting() {
                  text->c_str());
 }
 
+// RoCE v2 over IPv4 leaves junk and then an IP header where the GRH would be.
+iphdr ip_header(const void* grh) {
+  iphdr header;
+  std::memcpy(&header, static_cast<const char*>(grh) + sizeof(ibv_grh) - sizeof header,
+              sizeof header);
+  return header;
+}
+
 }  // namespace
 
 Link::Link(std::string port_name, const ibv_port_attr& port, std::vector<ibv_gid_entry> gids)
@@ -196,17 +204,18 @@ Address Link::peer_address(std::uint16_t lid) const {
   return *peer;
 }
 
+bool Link::came_over_ipv4(const void* grh) const noexcept {
+  const iphdr header = ip_header(grh);
+  return ethernet_ && source_address().is_ipv4() && header.version == 4 &&
+         header.protocol == IPPROTO_UDP;
+}
+
 std::uint16_t Link::sender_lid(const ibv_wc& completion, const void* grh) const noexcept {
   if (!ethernet_) return completion.slid;
   if (grh == nullptr || (completion.wc_flags & IBV_WC_GRH) == 0) return 0;
 
-  // RoCE v2 over IPv4 leaves junk and then an IP header where the GRH would be.
+  if (came_over_ipv4(grh)) return scheme_->lid_of(Address::of_ipv4(ntohl(ip_header(grh).saddr)));
   const auto* const bytes = static_cast<const char*>(grh);
-  iphdr header;
-  std::memcpy(&header, bytes + sizeof(ibv_grh) - sizeof header, sizeof header);
-  if (source_address().is_ipv4() && header.version == 4 && header.protocol == IPPROTO_UDP) {
-    return scheme_->lid_of(Address::of_ipv4(ntohl(header.saddr)));
-  }
   Address sender;
   std::memcpy(sender.bytes.data(), bytes + offsetof(ibv_grh, sgid), sender.bytes.size());
   return scheme_->lid_of(sender);

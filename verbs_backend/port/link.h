@@ -25,6 +25,7 @@ class Link {
   // Throws Obstacle.
   void complete(ibv_ah_attr& address) const;
   std::uint16_t sender_lid(const ibv_wc& completion, const void* grh) const noexcept;
+  bool came_over_ipv4(const void* grh) const noexcept;
   std::string describe() const;
 
  private:

@@ -91,6 +91,8 @@ PortError Port::complete_address(ibv_ah_attr& address) const {
   return explained([&] { link_->complete(address); });
 }
 
+bool Port::came_over_ipv4(const void* grh) const noexcept { return link_->came_over_ipv4(grh); }
+
 std::uint16_t Port::sender_lid(const ibv_wc& completion, const void* grh) const noexcept {
   return link_->sender_lid(completion, grh);
 }

@@ -79,6 +79,8 @@ class Port {
   // The LID that reaches the sender of a datagram, or 0 if none does. `grh` is the first 40 bytes
   // of the receive buffer, at any alignment, or null if they are not at hand.
   std::uint16_t sender_lid(const ibv_wc& completion, const void* grh) const noexcept;
+  // Whether those bytes end in an IPv4 header, and so are no GRH.
+  bool came_over_ipv4(const void* grh) const noexcept;
 
   // No larger than the link's.
   ibv_mtu path_mtu(ibv_mtu wanted) const;
