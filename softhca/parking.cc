@@ -46,13 +46,13 @@ int idle_poll(pollfd* fds, nfds_t count, const timespec* timeout) {
   return ppoll(fds, count, timeout, nullptr);
 }
 
-Solitude::Solitude() : gate_(lot.gate, std::defer_lock) {
-  for (int attempt = 0; attempt < 10; ++attempt) {
-    gate_.lock();
-    const nlink_t others = other_threads();
-    if (others == lot.parked) return;
-    // Threads that have been here before are probably on their way back.
-    const bool worth_waiting = others <= lot.most_parked;
+// Threads that have been parked before are probably on their way back.
+Solitude::Solitude(std::chrono::microseconds patience) : gate_(lot.gate) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (nlink_t others = 0; (others = other_threads()) != lot.parked; gate_.lock()) {
+    const bool is_late = std::chrono::steady_clock::now() > deadline;
+    if (is_late && patience > kBriefly) lot.most_parked = lot.parked;  // Once is enough.
+    const bool worth_waiting = !is_late && others <= lot.most_parked;
     gate_.unlock();
     if (!worth_waiting) return;
     std::this_thread::sleep_for(std::chrono::microseconds(20));

@@ -1,6 +1,7 @@
 // Making sure that no other thread can touch the program's memory for a while.
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 namespace softhca {
@@ -8,7 +9,10 @@ namespace softhca {
 // Holds the threads that are in idle_poll() there. If they are all the others, the caller is alone.
 class Solitude {
  public:
-  Solitude();
+  static constexpr std::chrono::microseconds kBriefly{500};
+  static constexpr std::chrono::microseconds kPatiently{100'000};
+
+  explicit Solitude(std::chrono::microseconds patience = kBriefly);
 
   bool achieved() const { return gate_.owns_lock(); }
 

@@ -242,7 +242,7 @@ void SharedPages::dissolve(uint64_t id) {
   shared_bytes_ -= pages.size();
 
   // By inode, since the program may have moved, split or grown the mapping.
-  const Solitude solitude;
+  const Solitude solitude(Solitude::kPatiently);
   bool all_private = true;
   MappingList list;
   while (const std::optional<Mapping> mapping = list.next()) {

@@ -67,15 +67,17 @@ class SharedPages : public ::testing::Test {
     ASSERT_EQ(end.perform(qp, IBV_WR_RDMA_WRITE, source, 1, target_of(region) + offset),
               IBV_WC_SUCCESS);
   }
-  // Uses a region far more than it takes to move it, and says whether it did.
-  bool moves(const ibv_mr* region) {
-    for (int i = 0; i < 1000; ++i) write(region, 0, 'w');
+  // Uses a region for long enough that it is asked for several times, and says whether it moved.
+  bool moves(const ibv_mr* region, int rounds = 40) {
+    do {
+      for (int i = 0; i < 1000; ++i) write(region, 0, 'w');
+    } while (--rounds > 0 && backing_of(region->addr) != Backing::kShared);
     EXPECT_EQ(*static_cast<char*>(region->addr), 'w');
     return backing_of(region->addr) == Backing::kShared;
   }
   ibv_mr* moved(void* memory, size_t length) {
     ibv_mr* const region = end.enrol(memory, length);
-    EXPECT_TRUE(moves(region));
+    EXPECT_TRUE(moves(region, 1000));
     return region;
   }
 

@@ -11,8 +11,12 @@ if [[ -z $(compgen -G "$suite/run_tests.py*") ]]; then
 fi
 cp -r $suite .
 gunzip tests/*.gz
-# These need one vendor's hardware, the kernel's connection manager, or a kernel context to share.
-rm -f tests/test_*{mlx5,efa,cuda,rdmacm,shared_pd}*.py
-LD_PRELOAD=$preload /usr/bin/python3 tests/run_tests.py --dev softhca0 -v 2>&1 | tee log
+rm -f tests/test_*{mlx5,efa,cuda}*.py # They need one vendor's hardware.
+run_tests() { LD_PRELOAD=$preload /usr/bin/python3 tests/run_tests.py --dev softhca0 -v "$@" 2>&1; }
+
+# This one needs a kernel context to share, so it fails. It must not crash.
+run_tests -k shared_pd || (($? == 1))
+rm tests/test_shared_pd.py
+run_tests | tee log
 # A device that refused everything would skip its way to success.
 (($(grep -c '\.\.\. ok$' log) >= 85))
