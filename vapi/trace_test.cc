@@ -23,11 +23,18 @@ std::string log_of(Body body) {
 using Trace = tests::VapiTest;
 
 TEST_F(Trace, ShowsTheMaskedAttributesAndTheLeniencyApplied) {
+  const auto connect = [&] {
+    const tests::Qp qp = create_qp();
+    qp.connect(qp.address, VAPI_RTR);
+    tests::Transition start = tests::transition(VAPI_TS_RC, VAPI_RTS);
+    start.attr.retry_count = 1;
+    EXPECT_OK(qp.modify(start));
+  };
   EXPECT_THAT(
-      log_of([&] { connected_pair(); }),
+      log_of(connect),
       AllOf(ContainsRegex("VAPI_create_qp.*VAPI_TS_RC.* = VAPI_OK, qp=0x.*inline=76"),
             ContainsRegex("VAPI_INIT remote_atomic_flags=7 pkey_ix=0 port=1}. = VAPI_OK"),
-            ContainsRegex("retry_count .* become"), ContainsRegex("qp_ous_rd_atom .* become")));
+            ContainsRegex("retry_count 1, .* become"), ContainsRegex("qp_ous_rd_atom .* become")));
 }
 
 TEST_F(Trace, ShowsEachRequestAndCompletionButNoEmptyPoll) {
