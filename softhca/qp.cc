@@ -252,7 +252,8 @@ inline int Qp::post(ibv_send_wr* request, ibv_send_wr** bad_request) {
   {
     const Guard guard(lock_);
     for (; request != nullptr; request = request->next) {
-      if ((error = sends_.post(*request, state())) != 0) [[unlikely]] {
+      error = sends_.post(*request, state());
+      if (error != 0) [[unlikely]] {
         *bad_request = request;
         break;
       }
