@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 
 #include "base/log.h"
 #include "vapi/completion_errors.h"
@@ -126,9 +127,12 @@ VAPI_ret_t poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, MT_size_t m
   // Longer than this is for ever, and would overflow the clock.
   constexpr MT_size_t kLongestTimeout = MT_size_t{1} << 50;
   using Clock = std::chrono::steady_clock;
+  // About what falling asleep and being woken costs.
+  constexpr std::chrono::microseconds kWatchBeforeSleeping{20};
+  const Clock::time_point start = Clock::now();
   std::optional<Clock::time_point> deadline;
   if (microseconds != 0 && microseconds < kLongestTimeout) {
-    deadline = Clock::now() + std::chrono::microseconds(microseconds);
+    deadline = start + std::chrono::microseconds(microseconds);
   }
 
   for (auto woken = Doorbell::Woken::kByBell;;) {
@@ -139,6 +143,10 @@ VAPI_ret_t poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, MT_size_t m
     verbs_backend::Timeout left;
     if (deadline) left = *deadline - Clock::now();
     if (left && left->count() <= 0) return VAPI_ETIMEOUT;
+    if (Clock::now() < start + kWatchBeforeSleeping) {
+      std::this_thread::yield();
+      continue;
+    }
 
     result = with_locked<Cq>(hca, handle, kOwnLock, [](Cq& cq) {
       return cq.queue.arm_for_next() ? VAPI_OK : VAPI_EFATAL;
