@@ -170,7 +170,6 @@ int Cq::poll(int count, ibv_wc* completions, uint64_t* time) {
   if (ring_.overrun.load(std::memory_order_relaxed)) [[unlikely]]
     return -EOVERFLOW;
   if (found == 0) {
-    prepare_next_send();
     node().retry_while_polling();
     node().keys().serve_peers();
   }

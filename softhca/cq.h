@@ -9,7 +9,6 @@
 #include "base/biased_lock.h"
 #include "softhca/completion_ring.h"
 #include "softhca/context.h"
-#include "softhca/receive_ring.h"
 
 namespace softhca {
 
@@ -58,16 +57,6 @@ class Cq : public ibv_cq_ex, public Resource {
     notify(false);
   }
 
-  // A program that has sent is likely to send there again once it has its answer. The receive
-  // that it will need is fetched while it waits, since the peer may post that just before
-  // answering.
-  void expect_answer(const ReceiveEntry& peers_next_receive) {
-    peers_next_receive_.store(&peers_next_receive, std::memory_order_relaxed);
-  }
-  void prepare_next_send() const {
-    __builtin_prefetch(peers_next_receive_.load(std::memory_order_relaxed));
-  }
-
   // Moves what the ring holds out of it, so that no entry refers to a queue's records any more.
   // Then `edit` may add errors, or take entries out, through the two functions below.
   template <typename Edit>
@@ -103,8 +92,6 @@ class Cq : public ibv_cq_ex, public Resource {
   Arena::Block block_;
   CompletionRing& ring_;
   std::atomic<bool> overrun_reported_ = false;
-
-  std::atomic<const void*> peers_next_receive_ = this;  // Only ever prefetched.
 
   base::BiasedLock lock_;
 

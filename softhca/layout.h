@@ -18,7 +18,7 @@
 namespace softhca {
 
 // Raise this with any change to this file, to the rings or to the messages of link.h.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 inline constexpr size_t kCacheLine = 64;
 // Processors fetch the lines next to one that they miss on.

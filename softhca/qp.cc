@@ -258,8 +258,6 @@ inline int Qp::post(ibv_send_wr* request, ibv_send_wr** bad_request) {
         break;
       }
     }
-    if (const ReceiveEntry* const next = sends_.peers_next_receive())
-      receive_cq_->expect_answer(*next);
     if (sends_.has_waiting()) [[unlikely]] {
       must_flush = sends_.has_failed() || state() >= IBV_QPS_SQE;
       must_watch = !must_flush && state() == IBV_QPS_RTS && !std::exchange(watched_, true);
@@ -278,7 +276,7 @@ inline int Qp::post(ibv_recv_wr* request, ibv_recv_wr** bad_request) {
     *bad_request = request;
     return EINVAL;
   }
-  receive_cq_->prepare_next_send();
+  sends_.anticipate();
   const int error = receives_.post(request, bad_request);
   if (state() == IBV_QPS_ERR) [[unlikely]]
     flush_after_post();

@@ -27,7 +27,7 @@ ReceiveQueue::ReceiveQueue(Pd& pd, uint32_t depth, uint32_t max_sge, bool has_ma
 
 bool ReceiveQueue::add_record() {
   if (as_verb([this] {
-        records_.push_back({0, nullptr, {static_cast<uint32_t>(records_.size())}, kNone});
+        records_.push_back({0, {static_cast<uint32_t>(records_.size())}, kNone});
       }) != 0)
     return false;
   first_free_ = records_.size() - 1;
@@ -44,7 +44,6 @@ inline int ReceiveQueue::append(const ibv_recv_wr& request) {
   Record& record = records_[first_free_];
   first_free_ = record.next_free;
   record.wr_id = request.wr_id;
-  record.first_buffer = count != 0 ? reinterpret_cast<void*>(request.sg_list->addr) : this;
 
   ReceiveEntry& entry = ring_.entry(posted_);
   for (uint32_t i = 0; i < count; ++i) {
@@ -56,7 +55,8 @@ inline int ReceiveQueue::append(const ibv_recv_wr& request) {
   entry.ticket_and_count = count << Ticket::kBits | record.ticket.value;
   ++outstanding_;
   entry.sequence.store(++posted_, std::memory_order_release);
-  prefetch_for_write(&ring_.entry(posted_));
+  // A queue that is kept deep is being refilled in bursts, so look further ahead.
+  prefetch_for_write(&ring_.entry(posted_ + (outstanding_ > 64 ? 8 : 0)));
 
   return 0;
 }

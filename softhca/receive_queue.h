@@ -27,7 +27,6 @@ class ReceiveQueue {
     const uint32_t index = ticket.record();
     if (index >= records_.size() || records_[index].ticket != ticket) [[unlikely]]
       return false;
-    __builtin_prefetch(records_[index].first_buffer);  // The program reads it next.
     wr_id = release(index);
     return true;
   }
@@ -47,7 +46,7 @@ class ReceiveQueue {
   // Reused newest first, so that there are only as many as have been outstanding at once.
   struct Record {
     uint64_t wr_id;
-    const void* first_buffer;
+
     Ticket ticket;  // Of its present use, or of its next while it is free.
     uint32_t next_free;
   };

@@ -36,8 +36,11 @@ struct ReceiveRing {
     return sizeof(ReceiveRing) + uint64_t{size} * (stride_for(max_sge) + sizeof(Origin));
   }
 
+  // Entries are shuffled within each run of 64. In order, a sender's processor would fetch the next
+  // one too, and take it from the owner who is about to write it.
   ReceiveEntry& entry(uint64_t position) {
-    return *reinterpret_cast<ReceiveEntry*>(entries() + (position & mask) * stride);
+    const uint64_t place = (position & ~uint64_t{63}) | position * 37 % 64;
+    return *reinterpret_cast<ReceiveEntry*>(entries() + (place & mask) * stride);
   }
   bool is_posted(uint64_t position) { return entry(position).is_at(position); }
   Origin& origin(uint32_t record) {

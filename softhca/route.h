@@ -43,9 +43,9 @@ class Forecast {
     const uintptr_t stride = seen - std::exchange(last_, seen);
     next_ = stride == std::exchange(stride_, stride) ? seen + stride : 0;
   }
-  void prepare() const {
-    if (next_ != 0) prefetch_for_write(reinterpret_cast<void*>(next_));
-  }
+  // Without a guess, a line that costs nothing to fetch.
+  const void* next() const { return next_ != 0 ? reinterpret_cast<const void*>(next_) : this; }
+  void prepare() const { prefetch_for_write(next()); }
 
  private:
   uintptr_t last_ = 0;

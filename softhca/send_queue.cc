@@ -136,6 +136,11 @@ int SendQueue::post(const ibv_send_wr& request, ibv_qp_state state) {
     return enqueue(request, outcome, state);
   ++posted_;
   finish(request);
+  if (route_.target != nullptr) {
+    next_receive_line_.store(&route_.receives->entry(route_.next_receive),
+                             std::memory_order_relaxed);
+    next_data_line_.store(route_.forecast.next(), std::memory_order_relaxed);
+  }
   return 0;
 }
 
