@@ -133,7 +133,7 @@ inline bool Cq::resolve(Completion completion, ibv_wc& result) {
 
   ReceiveQueue& receives = qp->receives();
   if (qp->verbs().qp_type == IBV_QPT_UD) {
-    const Origin origin = receives.ring().origin(completion.ticket().record());
+    const Origin origin = receives.ring().origin_of(completion);
     result.src_qp = origin.qpn;
     result.sl = origin.service_level;
     result.slid = lid_of(owner());
@@ -149,8 +149,10 @@ inline bool Cq::resolve(Completion completion, ibv_wc& result) {
   const bool was_write = completion.kind() == Completion::kWrittenWithImm;
   result.opcode = was_write ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
   result.byte_len = completion.length();
-  result.imm_data = completion.imm();
-  if (completion.kind() != Completion::kReceived) result.wc_flags |= IBV_WC_WITH_IMM;
+  if (completion.kind() != Completion::kReceived) {
+    result.imm_data = completion.imm();
+    result.wc_flags |= IBV_WC_WITH_IMM;
+  }
   return true;
 }
 

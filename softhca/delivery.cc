@@ -22,7 +22,7 @@ class Delivery {
  public:
   Delivery(const Poster& poster, Route& route, const ibv_send_wr& request, const Heading* heading)
       : operation_(poster, route),
-        sender_(poster.credentials),
+        poster_(poster),
         route_(route),
         request_(request),
         heading_(heading) {}
@@ -162,6 +162,7 @@ class Delivery {
     if (heading_ != nullptr && request_.wr.ud.remote_qkey != route_.terms.qkey)
       return Outcome::kNoAnswer;
     ReceiveEntry& entry = ring.entry(route_.next_receive);
+    route_.completions->prepare(0);
     if (!entry.is_at(route_.next_receive)) return Outcome::kNoReceive;
     const Ticket ticket = entry.ticket();
 
@@ -170,7 +171,8 @@ class Delivery {
     Outcome outcome = Outcome::kDone;
     if (is_write) {
       outcome = write_or_read(Direction::kToPeer, IBV_ACCESS_REMOTE_WRITE);
-      if (!is_final(outcome) || (outcome != Outcome::kDone && sender_.type != IBV_QPT_RC))
+      if (!is_final(outcome) ||
+          (outcome != Outcome::kDone && poster_.credentials.type != IBV_QPT_RC))
         return outcome;
       if (outcome != Outcome::kDone) status = Completion::kNoAccess;
     } else {
@@ -188,14 +190,14 @@ class Delivery {
     }
 
     const uint32_t grh_room = heading_ != nullptr ? sizeof(ibv_grh) : 0;
-    const Completion completion =
-        completion_of(request_, route_, status, ticket, grh_room + length_);
+    Completion completion = completion_of(request_, route_, status, ticket, grh_room + length_);
     if (heading_ != nullptr) {
-      ring.origin(ticket.record()) = {sender_.qpn, heading_->service_level, heading_->has_grh};
+      ring.attach({poster_.credentials.qpn, heading_->service_level, heading_->has_grh, 0},
+                  completion);
     }
     if (ring.has_many_senders) promise(ring, completion);
     const bool solicited = (request_.send_flags & IBV_SEND_SOLICITED) != 0;
-    complete_receive(route_, completion, solicited || status != Completion::kGood);
+    complete_receive(poster_, route_, completion, solicited || status != Completion::kGood);
     return outcome;
   }
 
@@ -209,7 +211,7 @@ class Delivery {
   }
 
   Operation operation_;
-  const Credentials& sender_;
+  const Poster& poster_;
   Route& route_;
   const ibv_send_wr& request_;
   const Heading* const heading_;
@@ -237,7 +239,7 @@ void signal_channel(const Route& route, CompletionRing& ring) {
 
 Outcome deliver(const Poster& poster, Route& route, const ibv_send_wr& request,
                 const Heading* heading) {
-  route.forecast.prepare();
+  poster.forecast->prepare();
   return Delivery(poster, route, request, heading).run();
 }
 

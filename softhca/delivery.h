@@ -36,11 +36,12 @@ inline Completion completion_of(const ibv_send_wr& request, const Route& route,
 }
 
 // Completes the route's next receive and moves on to the one after it.
-[[gnu::always_inline]] inline void complete_receive(Route& route, Completion completion,
-                                                    bool solicited) {
+[[gnu::always_inline]] inline void complete_receive(const Poster& poster, Route& route,
+                                                    Completion completion, bool solicited) {
   announce(route, *route.completions, completion, solicited);
   ReceiveRing& ring = *route.receives;
   ring.taken.store(++route.next_receive, std::memory_order_release);
+  poster.forecast->record_receive(&ring.entry(route.next_receive));
   // For a stream of messages. Nearer lines may be in the other side's hands.
   __builtin_prefetch(&ring.entry(route.next_receive + 6));
   route.completions->prepare(16);

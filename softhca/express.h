@@ -50,11 +50,12 @@ namespace internal {
                                                       const ibv_send_wr& request) {
   constexpr Outcome kLongWay = Outcome::kUnbound;
   const ibv_wr_opcode opcode = request.opcode;
-  if (request.num_sge != 1 || opcode > IBV_WR_SEND_WITH_IMM) return kLongWay;
+  if (route.target == nullptr || request.num_sge != 1 || opcode > IBV_WR_SEND_WITH_IMM)
+    return kLongWay;
   const uint32_t length = request.sg_list->length;
   if (length - 1 >= kMaxMessage) return kLongWay;
 
-  route.forecast.prepare();
+  poster.forecast->prepare();
   const Mark mark(poster, route);
   if (mark.enter(route) != Outcome::kDone) return kLongWay;
   ReceiveEntry* receive = nullptr;
@@ -85,9 +86,10 @@ namespace internal {
   if (mark.was_cut()) [[unlikely]] {
     return route.terms.type == IBV_QPT_RC ? after_failed_copy(route, EACCES) : Outcome::kDone;
   }
-  route.forecast.record(to + length - 1);
+  poster.forecast->record_copy(to, from, length);
   if (receive != nullptr) {
-    complete_receive(route, completion_of(request, route, Completion::kGood, ticket, length),
+    complete_receive(poster, route,
+                     completion_of(request, route, Completion::kGood, ticket, length),
                      (request.send_flags & IBV_SEND_SOLICITED) != 0);
   }
   return Outcome::kDone;

@@ -2,6 +2,7 @@
 // checking its rights in a way that their owner can rely on.
 #pragma once
 
+#include "softhca/forecast.h"
 #include "softhca/route.h"
 
 namespace softhca {
@@ -10,6 +11,7 @@ namespace softhca {
 struct Poster {
   ArenaView* arena = nullptr;
   Activity* activity = nullptr;
+  Forecast* forecast = nullptr;
   uint32_t pd = 0;
   Credentials credentials = {};
 };

@@ -93,7 +93,10 @@ int Operation::copy(Direction direction, std::span<const iovec> parts, const Rem
     ordered_copy(to_peer ? shared : own, to_peer ? own : shared, part.iov_len);
     shared += part.iov_len;
   }
-  if (to_peer) route_.forecast.record(shared - 1);
+  if (const iovec& last = parts.back(); to_peer) {
+    poster_.forecast->record_copy(shared - last.iov_len, static_cast<char*>(last.iov_base),
+                                  last.iov_len);
+  }
   return mark_.was_cut() ? EACCES : 0;
 }
 

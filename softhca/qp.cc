@@ -276,7 +276,7 @@ inline int Qp::post(ibv_recv_wr* request, ibv_recv_wr** bad_request) {
     *bad_request = request;
     return EINVAL;
   }
-  sends_.anticipate();
+  sends_.forecast().prepare_early();
   const int error = receives_.post(request, bad_request);
   if (state() == IBV_QPS_ERR) [[unlikely]]
     flush_after_post();

@@ -21,11 +21,12 @@ struct ReceiveEntry {
   ibv_sge* buffers() { return reinterpret_cast<ibv_sge*>(this + 1); }
 };
 
-// Where a datagram came from, for which its completion has no room.
+// Where a datagram came from.
 struct Origin {
   uint32_t qpn : 24;
   uint32_t service_level : 4;
   uint32_t has_grh : 1;
+  uint32_t unused : 3;
 };
 
 struct ReceiveRing {
@@ -43,9 +44,19 @@ struct ReceiveRing {
     return *reinterpret_cast<ReceiveEntry*>(entries() + (place & mask) * stride);
   }
   bool is_posted(uint64_t position) { return entry(position).is_at(position); }
-  Origin& origin(uint32_t record) {
-    return reinterpret_cast<Origin*>(entries() + (uint64_t{mask} + 1) * stride)[record];
+  // An origin rides in the place of the immediate value, or beside the ring if there is one.
+  void attach(Origin origin, Completion& completion) {
+    if (completion.kind() == Completion::kReceived) {
+      completion.data |= uint64_t{std::bit_cast<uint32_t>(origin)} << 32;
+    } else {
+      origins()[completion.ticket().record()] = origin;
+    }
   }
+  Origin origin_of(Completion completion) {
+    return completion.kind() == Completion::kReceived ? std::bit_cast<Origin>(completion.imm())
+                                                      : origins()[completion.ticket().record()];
+  }
+
   // The position to take next. A stopped sender can leave `taken` behind a flush.
   uint64_t next() const {
     return std::max(taken.load(std::memory_order_relaxed), flushed.load(std::memory_order_relaxed));
@@ -71,6 +82,7 @@ struct ReceiveRing {
 
  private:
   char* entries() { return reinterpret_cast<char*>(this + 1); }
+  Origin* origins() { return reinterpret_cast<Origin*>(entries() + (uint64_t{mask} + 1) * stride); }
 };
 
 }  // namespace softhca

@@ -34,25 +34,6 @@ struct Credentials {
   uint32_t psn;
 };
 
-// Guesses where the next message will end from where the last ones did. That line is being watched
-// and takes long to get, so it is asked for while the receive that names it is still on its way.
-class Forecast {
- public:
-  void record(const char* last_byte) {
-    const auto seen = reinterpret_cast<uintptr_t>(last_byte);
-    const uintptr_t stride = seen - std::exchange(last_, seen);
-    next_ = stride == std::exchange(stride_, stride) ? seen + stride : 0;
-  }
-  // Without a guess, a line that costs nothing to fetch.
-  const void* next() const { return next_ != 0 ? reinterpret_cast<const void*>(next_) : this; }
-  void prepare() const { prefetch_for_write(next()); }
-
- private:
-  uintptr_t last_ = 0;
-  uintptr_t stride_ = 0;
-  uintptr_t next_ = 0;
-};
-
 struct Route {
   // Brings the fields below up to date. kDone if the target takes this sender's traffic.
   Outcome bind(const Credentials& sender);
@@ -71,7 +52,7 @@ struct Route {
   CompletionRing* completions = nullptr;
   uint64_t next_receive = 0;  // Of a queue that has no other sender.
   QpTerms terms = {};
-  Forecast forecast = {};
+
   SharedKey* recent_local_key = nullptr;
   SharedKey* recent_remote_key = nullptr;
 

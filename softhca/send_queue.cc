@@ -78,7 +78,10 @@ SendQueue::SendQueue(Pd& pd, Cq& cq, ibv_qp_init_attr& init, const ibv_qp_attr& 
       opcodes_(opcodes_of(init.qp_type, pd.model())),
       always_flags_(init.sq_sig_all != 0 ? IBV_SEND_SIGNALED : 0),
       records_(std::make_unique_for_overwrite<Record[]>(mask_ + 1)),
-      poster_{.arena = &pd.node().arena(), .pd = pd.handle, .credentials = {0, init.qp_type, 0}} {}
+      poster_{.arena = &pd.node().arena(),
+              .forecast = &forecast_,
+              .pd = pd.handle,
+              .credentials = {0, init.qp_type, 0}} {}
 
 void SendQueue::identify(uint32_t qpn, SharedQp& shared) {
   poster_.credentials.qpn = qpn;
@@ -136,11 +139,6 @@ int SendQueue::post(const ibv_send_wr& request, ibv_qp_state state) {
     return enqueue(request, outcome, state);
   ++posted_;
   finish(request);
-  if (route_.target != nullptr) {
-    next_receive_line_.store(&route_.receives->entry(route_.next_receive),
-                             std::memory_order_relaxed);
-    next_data_line_.store(route_.forecast.next(), std::memory_order_relaxed);
-  }
   return 0;
 }
 

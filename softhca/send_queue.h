@@ -14,7 +14,7 @@
 
 namespace softhca {
 
-// The QP's lock guards all but anticipate() and retire().
+// The QP's lock guards all but forecast() and retire().
 class SendQueue {
  public:
   // `attributes` are the QP's own, and are read as they are at each attempt.
@@ -36,15 +36,7 @@ class SendQueue {
   // The oldest waiting request has failed for good, and the queue must be flushed.
   bool has_failed() const { return failure_ != IBV_WC_SUCCESS; }
 
-  // For a post of a receive, which usually comes just before a send: asks for the lines that the
-  // send will miss on. A prefetch is harmless wherever it points, so this needs no lock.
-  void anticipate() {
-    const void* const receive = next_receive_line_.load(std::memory_order_relaxed);
-    if (receive == nullptr) return;
-    __builtin_prefetch(receive);
-    prefetch_for_write(next_data_line_.load(std::memory_order_relaxed));
-    next_receive_line_.store(nullptr, std::memory_order_relaxed);
-  }
+  Forecast& forecast() { return forecast_; }
 
   // Frees the slots up to a completed request, as polling does on a NIC, and gives its id.
   uint64_t retire(uint32_t index) {
@@ -101,8 +93,7 @@ class SendQueue {
 
   Poster poster_;
   Route route_;
-  std::atomic<const void*> next_receive_line_ = nullptr;
-  std::atomic<const void*> next_data_line_ = nullptr;
+  Forecast forecast_;
   std::unordered_map<uint32_t, Route> datagram_routes_;
 
   uint32_t posted_ = 0;
