@@ -181,6 +181,9 @@ TEST_F(Device, APeerFromElsewhereIsRefusedWithTheReason) {
 }
 
 TEST_F(Device, AForkedChildCannotUseItsParentsObjectsButCanOpenItsOwn) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan cannot start a thread in the child of a process that has threads";
+#endif
   open("none");
   tests::Peer child([this](const tests::Channel& parent) {
     EXPECT_EQ(End::post(a, IBV_WR_SEND, memory, 8), EIO);

@@ -18,10 +18,12 @@ struct alignas(4096) Lot {
   unsigned most_parked = 0;
 };
 constinit Lot lot;
+constinit thread_local bool has_parked = false;
 
 class Parked {
  public:
   Parked() {
+    has_parked = true;
     const std::lock_guard lock(lot.gate);
     lot.most_parked = std::max(lot.most_parked, ++lot.parked);
   }
@@ -52,7 +54,7 @@ Solitude::Solitude(std::chrono::microseconds patience) : gate_(lot.gate) {
   for (nlink_t others = 0; (others = other_threads()) != lot.parked; gate_.lock()) {
     const bool is_late = std::chrono::steady_clock::now() > deadline;
     if (is_late && patience > kBriefly) lot.most_parked = lot.parked;  // Once is enough.
-    const bool worth_waiting = !is_late && others <= lot.most_parked;
+    const bool worth_waiting = !is_late && others + (has_parked ? 1 : 0) <= lot.most_parked;
     gate_.unlock();
     if (!worth_waiting) return;
     std::this_thread::sleep_for(std::chrono::microseconds(20));

@@ -160,7 +160,7 @@ void Qp::close_gate() {
        .lost = kAllAddresses});
   if (!stragglers.any) return;
   node().keys().withdraw_shared_pages(stragglers.touching);
-  receives_.block().abandon();
+  receives_.allow_for_straggler();
   receive_cq_->block().abandon();
   has_stragglers_ = true;
 }

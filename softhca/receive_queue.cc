@@ -26,6 +26,7 @@ ReceiveQueue::ReceiveQueue(Pd& pd, uint32_t depth, uint32_t max_sge, bool has_ma
 }
 
 bool ReceiveQueue::add_record() {
+  if (records_.size() == kMaxQueueDepth) return false;
   if (as_verb([this] {
         records_.push_back({0, {static_cast<uint32_t>(records_.size())}, kNone});
       }) != 0)

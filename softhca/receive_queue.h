@@ -31,13 +31,25 @@ class ReceiveQueue {
     return true;
   }
 
+  // A stopped sender has been left behind, and may yet write to the ring and complete a request.
+  void allow_for_straggler() {
+    const base::BiasedLock::Guard guard(lock_);
+    block_.abandon();
+    oldest_may_complete_late_ = true;
+  }
+
   // Takes back all requests, oldest first. Senders must be shut out and their completions settled.
   template <typename Report>
   void flush(Report report) {
     const base::BiasedLock::Guard guard(lock_);
     ring_.flushed = posted_;
-    while (outstanding_ != 0)
-      report(release(ring_.entry(posted_ - outstanding_).ticket().record()));
+    if (std::exchange(oldest_may_complete_late_, false) && outstanding_ != 0) {
+      Record& never_reused = records_[oldest_record()];
+      never_reused.ticket = {kNone};
+      --outstanding_;
+      report(never_reused.wr_id);
+    }
+    while (outstanding_ != 0) report(release(oldest_record()));
   }
 
  private:
@@ -53,6 +65,7 @@ class ReceiveQueue {
 
   int append(const ibv_recv_wr& request);
   bool add_record();
+  uint32_t oldest_record() const { return ring_.entry(posted_ - outstanding_).ticket().record(); }
   uint64_t release(uint32_t index) {
     Record& record = records_[index];
     record.ticket = record.ticket.reissued();
@@ -71,6 +84,7 @@ class ReceiveQueue {
   uint64_t posted_ = 0;
   uint32_t outstanding_ = 0;
   uint32_t first_free_ = kNone;
+  bool oldest_may_complete_late_ = false;
   std::vector<Record> records_;
 };
 
