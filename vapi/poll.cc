@@ -144,6 +144,7 @@ VAPI_ret_t poll_cq_block(VAPI_hca_hndl_t hca, VAPI_cq_hndl_t handle, MT_size_t m
     if (deadline) left = *deadline - Clock::now();
     if (left && left->count() <= 0) return VAPI_ETIMEOUT;
     if (Clock::now() < start + kWatchBeforeSleeping) {
+      pthread_testcancel();
       std::this_thread::yield();
       continue;
     }
