@@ -1,5 +1,5 @@
 // The floor under NetPIPE: two processes that bounce one buffer with memcpy and spin on its last
-// byte. Up to 64 bytes that is a cache-line ping-pong.
+// byte. Like NetPIPE, the receiver then clears that byte.
 //
 // Usage: floor REPEATS SIZE...
 // Prints NetPIPE's columns, from the best of three trials as NetPIPE takes them.

@@ -25,7 +25,7 @@ struct Setup {
   std::size_t size = 8;
   VAPI_ts_type_t transport = VAPI_TS_RC;
   bool srq = false;
-  bool sleeps = false;
+  bool blocks = false;
   int qps = 1;  // Used in turn.
   int idle_regions = 0;
   int idle_processes = 0;
@@ -38,7 +38,7 @@ class Side : public tests::Hca {
   Side(const Setup& setup, const Channel& other) : setup_(setup) {
     const u_int32_t depth = std::max(16, 8 * setup.messages_per_reply);
     if (setup.srq) srq_ = create_srq(depth);
-    if (setup.sleeps) set_handler(cq_, EVAPI_POLL_CQ_UNBLOCK_HANDLER);
+    if (setup.blocks) set_handler(cq_, EVAPI_POLL_CQ_UNBLOCK_HANDLER);
     for (int i = 0; i < setup.idle_regions; ++i)
       register_region(region_request({spare_.begin() + i, 1}));
     for (int i = 0; i < setup.qps; ++i) {
@@ -74,7 +74,7 @@ class Side : public tests::Hca {
     VAPI_wc_desc_t completion;
     VAPI_ret_t result;
     do {
-      result = setup_.sleeps ? EVAPI_poll_cq_block(hca, cq_.handle, 0, &completion)
+      result = setup_.blocks ? EVAPI_poll_cq_block(hca, cq_.handle, 0, &completion)
                              : VAPI_poll_cq(hca, cq_.handle, &completion);
     } while (result == VAPI_CQ_EMPTY);
     if (result != VAPI_OK || completion.status != VAPI_SUCCESS)
@@ -173,7 +173,7 @@ void pingpong(State& state, Setup setup) {
 BENCHMARK_CAPTURE(pingpong, rc, {})->Arg(8)->Arg(4096)->Arg(1 << 20)->UseRealTime();
 BENCHMARK_CAPTURE(pingpong, ud, {.transport = VAPI_TS_UD})->Arg(8)->Arg(4096)->UseRealTime();
 BENCHMARK_CAPTURE(pingpong, srq, {.srq = true})->Arg(8)->Arg(1 << 20)->UseRealTime();
-BENCHMARK_CAPTURE(pingpong, sleeping, {.sleeps = true})->Arg(8)->UseRealTime();
+BENCHMARK_CAPTURE(pingpong, blocking, {.blocks = true})->Arg(8)->UseRealTime();
 
 // These are slow to set up, so their counts are fixed.
 void crowded(benchmark::internal::Benchmark* benchmark) { benchmark->Arg(8)->Iterations(200'000); }
@@ -248,13 +248,16 @@ BENCHMARK(register_and_write)->Arg(1 << 16)->UseRealTime();
 
 // The floor of a write by kernel copy.
 void bare_kernel_copy(State& state) {
-  std::vector<char> buffer(state.range(0), 1);
+  const std::span<char> buffer(static_cast<char*>(valloc(state.range(0))), state.range(0));
+  const std::unique_ptr<char, void (*)(void*)> owner(buffer.data(), free);
   const tests::Peer target([&](const Channel& parent) {
     std::ranges::fill(buffer, 2);
     parent.meet();
     pause();
   });
   target.meet();
+  const Pinned pinned(0);
+  std::ranges::fill(buffer, 1);
   const iovec whole{buffer.data(), buffer.size()};
   warm_and_time(state, warm_up_for(state.range(0)), 1, [&] {
     if (process_vm_writev(target.pid(), &whole, 1, &whole, 1, 0) < 0)
