@@ -7,7 +7,18 @@ vapi_library(
         "log.cc",
         "settings.cc",
     ],
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["raw_enum.h"],
+    ),
+    visibility = ["//:__subpackages__"],
+    deps = [":raw_enum"],
+)
+
+# Apart, for the small libraries that need nothing else of this folder.
+vapi_library(
+    name = "raw_enum",
+    hdrs = ["raw_enum.h"],
     visibility = ["//:__subpackages__"],
 )
 

@@ -4,9 +4,9 @@
 #include <vapi.h>
 
 #include <cstdint>
-#include <cstring>
 
 #include "absl/functional/function_ref.h"
+#include "base/raw_enum.h"
 #include "vapi/trace.h"
 
 namespace vapi {
@@ -28,13 +28,6 @@ void require_pointers(const T*... pointers) {
 // The result is VAPI_OK unless `body` throws. It is not a cancellation point.
 VAPI_ret_t control_call(const char* name, Arguments arguments, absl::FunctionRef<void()> body);
 
-// Reads a C enum in which a program may have left any value.
-template <typename Enum>
-std::uint32_t raw(const Enum& field) {
-  static_assert(sizeof field == sizeof(std::uint32_t));
-  std::uint32_t value;
-  std::memcpy(&value, &field, sizeof value);
-  return value;
-}
+using base::raw;
 
 }  // namespace vapi

@@ -21,6 +21,7 @@ vapi_library(
     ],
     deps = [
         ":name_table",
+        "//base:raw_enum",
         "//vapi/include",
     ],
     alwayslink = True,

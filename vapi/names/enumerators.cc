@@ -1,19 +1,17 @@
 // The name of each enumerator.
 #include <vapi_common.h>
 
-#include <bit>
-
+#include "base/raw_enum.h"
 #include "vapi/names/name_table.h"
 
 namespace {
 
 using vapi::Name;
 
-// C callers pass any number as an enum, so its bits are read and not its value.
 template <typename Enum>
 const char* symbol_of(const Enum& value, std::span<const Name> names) {
   static constexpr Name kUnknown{0, "UnKnown"};
-  return find_name(names, std::bit_cast<std::uint32_t>(value), kUnknown).symbol;
+  return find_name(names, base::raw(value), kUnknown).symbol;
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ vapi_library(
         "mtl_strings.cc",
     ],
     deps = [
+        "//base:raw_enum",
         "//vapi/include",
         "//vapi/names:name_table",
     ],

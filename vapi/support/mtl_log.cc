@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdarg>
 #include <cstdio>
 #include <map>
@@ -13,6 +12,8 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+
+#include "base/raw_enum.h"
 
 namespace vapi {
 namespace {
@@ -117,7 +118,7 @@ void mtl_log(const char* layer, mtl_log_types log_type, char sev, const char* fm
   std::va_list arguments;
   va_start(arguments, fmt);
   vapi::with_settings([&](const vapi::LogSettings& settings) {
-    if (!settings.enabled(layer, std::bit_cast<unsigned>(log_type), sev)) return;
+    if (!settings.enabled(layer, base::raw(log_type), sev)) return;
     std::fprintf(settings.stream(), "%s(%c): ", layer, sev);
     std::vfprintf(settings.stream(), fmt, arguments);
     std::fflush(settings.stream());

@@ -1,9 +1,9 @@
 // The texts of libmtl_common: results and file names.
 #include <mtl_common.h>
 
-#include <bit>
 #include <cstring>
 
+#include "base/raw_enum.h"
 #include "vapi/names/name_table.h"
 
 namespace vapi {
@@ -40,10 +40,9 @@ constexpr Name kResults[] = {
     VAPI_NAME(MT_EI2TOUT, "The I2C device did not answer in time"),
 };
 
-// C callers pass any number as an enum, so its bits are read and not its value.
 const Name& name_of(const call_result_t& result) {
   static constexpr Name kUnknown{0, "MT_UNKNOWN_ERROR", "Unknown error"};
-  return find_name(kResults, std::bit_cast<int>(result), kUnknown);
+  return find_name(kResults, static_cast<int>(base::raw(result)), kUnknown);
 }
 
 }  // namespace
