@@ -46,6 +46,13 @@ TEST(Settings, BadLinesAreReportedByNumberAndSkipped) {
               testing::AllOf(HasSubstr("vapi.conf:1 "), HasSubstr("vapi.conf:2 ")));
 }
 
+TEST(Settings, BareCarriageReturnsAreNamed) {
+  unsetenv("VAPI_DEVICE");
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(device_in("# ports\rVAPI_DEVICE=mlx5_0\r"), std::nullopt);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("bare CR"));
+}
+
 TEST(Log, EachDistinctErrorIsPrintedOnceAndErrnoSurvives) {
   testing::internal::CaptureStderr();
   errno = EPERM;

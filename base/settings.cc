@@ -40,6 +40,10 @@ std::string from_file(std::string_view wanted, const char* path) {
   std::string text;
   for (int number = 1; std::getline(file, text); ++number) {
     const std::string_view line = trim(without_prefix(text, "\xEF\xBB\xBF"));
+    if (line.find('\r') != std::string_view::npos) {
+      log_error("%s:%d is ignored: its lines end in a bare CR; use LF or CRLF", path, number);
+      continue;
+    }
     if (line.empty() || line.starts_with('#')) continue;
     const size_t equals = line.find('=');
     const std::string_view name = trim(without_prefix(line.substr(0, equals), "export "));
