@@ -58,7 +58,14 @@ void write_messages(const Channel& parent, std::uint64_t count) {
     spin_until([&] { return static_cast<std::uint8_t>(number - taken) < kSlots; });
     entry = pattern.entry(message.source, message.length);
     request.remote_addr = slots.address + message.offset;
-    must(VAPI_post_sr(side.hca, qp.handle, &request));
+    // While the reader moves its pages, writes wait, and more may be in flight than the queue
+    // holds.
+    VAPI_ret_t result = VAPI_OK;
+    spin_until([&] {
+      result = VAPI_post_sr(side.hca, qp.handle, &request);
+      return result != VAPI_E2BIG_WR_NUM;
+    });
+    must(result);
   }
   parent.meet();
 }
