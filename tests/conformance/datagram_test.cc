@@ -1,4 +1,6 @@
 // UD queue pairs, address handles and multicast.
+#include <random>
+
 #include "tests/support/hca.h"
 
 namespace tests {
@@ -142,6 +144,11 @@ TEST_F(Datagrams, OnlyAUdQpJoinsAndOnlyAMulticastGid) {
 }
 
 TEST_F(Datagrams, EachMemberOfAGroupGetsOneCopy) {
+  // Tests that run side by side share the embedded device, so each needs a group of its own.
+  if (!on_device("rxe")) {
+    const unsigned own = std::random_device()();
+    std::memcpy(&group_[8], &own, sizeof own);
+  }
   const Qp c = datagram_qp();
   const Region copy = buffer(to_.bytes.size());
   for (const Qp& member : {b_, c, c})
